@@ -1,0 +1,82 @@
+"""Features of single points. Doses are relative to the highest prescription, so they suit any site."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from foredose.anatomy.histograms import equivalent_distance_mm
+from foredose.anatomy.maps import blurred, gaussian_matrix
+from foredose.anatomy.samples import SHARES
+from foredose.core.arrays import Floats
+from foredose.core.case import Image
+from foredose.core.protocol import Protocol
+
+_UPPER_RATIO = 0.85
+_NO_ORGAN_MM = 60.0
+
+
+def _compressed(distance_mm: Floats) -> Floats:
+    """A millimetre matters most at the surface."""
+    return np.arcsinh(distance_mm / 5)
+
+
+def target_features(points_mm: Floats, distances_mm: Floats, ratios: Floats, boxes_mm: list[Floats]) -> dict[str, Floats]:
+    """Distances to the boost, to the upper dose levels and to all targets, however many levels there are."""
+    features = {"prescription": ((distances_mm[..., 0] < 0) * ratios[:, None]).max(axis=0)}
+    for target, level in (("boost", 0), ("upper", int((ratios >= _UPPER_RATIO).sum()) - 1), ("target", -1)):
+        for column, way in enumerate(("distance", "stretched_distance", "slice_distance")):
+            features[f"{target}_{way}"] = _compressed(distances_mm[level, :, column])
+        features[f"above_{target}"] = _compressed(points_mm[:, 0] - boxes_mm[level][1, 0])
+        features[f"below_{target}"] = _compressed(boxes_mm[level][0, 0] - points_mm[:, 0])
+    for column, way in enumerate(("distance", "stretched_distance")):
+        features[f"equivalent_{way}"] = _compressed(equivalent_distance_mm(distances_mm[..., column], ratios))
+    return features
+
+
+def surround_features(points_mm: Floats, prescription: Image, organs: dict[str, Floats]) -> dict[str, Floats]:
+    """How much prescribed dose, and how much organ, lies around each point."""
+    features = {
+        f"prescription_{axial}_{transverse}": np.sqrt(blurred(prescription, axial, transverse).at(points_mm))
+        for axial, transverse in ((2, 2), (4, 4), (8, 8), (16, 16), (32, 32), (2, 8), (2, 16), (3, 40), (10, 40))
+    }
+    for kind, share in organs.items():
+        for sigma_mm in (4, 12):
+            near = blurred(Image(prescription.grid, share), sigma_mm, sigma_mm).at(points_mm)
+            features[f"{kind}_{sigma_mm}"] = np.sqrt(near)
+    return features
+
+
+def position_features(samples_mm: dict[str, Floats], prescription: Image) -> dict[str, Floats]:
+    """Where each point lies: from the targets, from their section at its height, and in its own structure."""
+    points_mm = np.concatenate(list(samples_mm.values()))
+    z_mm, y_mm, x_mm = (prescription.grid.centres_mm(axis) for axis in range(3))
+    by_y, by_x = prescription.values.sum(axis=2, dtype=float), prescription.values.sum(axis=1, dtype=float)
+    moments = np.column_stack([by_y.sum(axis=1), by_y @ y_mm, by_x @ x_mm])
+    centre_mm = np.array([moments[:, 0] @ z_mm, *moments[:, 1:].sum(axis=0)]) / moments[:, 0].sum()
+    # A trace of the whole keeps the section's centre defined beyond the targets' ends.
+    sections = gaussian_matrix(z_mm, z_mm, 6) @ moments + 1e-4 * moments.sum(axis=0)
+    section_mm = [np.interp(points_mm[:, 0], z_mm, sections[:, axis] / sections[:, 0]) for axis in (1, 2)]
+    from_centre = points_mm - centre_mm
+    within = np.concatenate([mm - SHARES @ mm for mm in samples_mm.values()])
+    features = {
+        "height": from_centre[:, 0],
+        "depth": from_centre[:, 1],
+        "offset": np.abs(from_centre[:, 2]),
+        "section_depth": points_mm[:, 1] - section_mm[0],
+        "section_offset": np.abs(points_mm[:, 2] - section_mm[1]),
+        "own_height": within[:, 0],
+        "own_depth": within[:, 1],
+        "own_outward": within[:, 2] * np.tanh(from_centre[:, 2] / 10),
+    }
+    return {name: np.arcsinh(mm / 50) for name, mm in features.items()}
+
+
+def nearest_organ_features(samples_mm: dict[str, Floats], protocol: Protocol) -> dict[str, Floats]:
+    """Closeness to each organ, left and right alike. An organ that was not contoured is not spared, so it is far."""
+    points_mm = np.concatenate(list(samples_mm.values()))
+    features = {f"near_{organ.family}": np.zeros(len(points_mm)) for organ in protocol.organs}
+    for organ in protocol.organs:
+        if organ.name in samples_mm:
+            apart_mm = np.sqrt(cdist(points_mm, samples_mm[organ.name], "sqeuclidean").min(axis=1))
+            key = f"near_{organ.family}"
+            features[key] = np.maximum(features[key], (1 - apart_mm / _NO_ORGAN_MM).clip(0) ** 2)
+    return {name: np.asarray(values) for name, values in features.items()}

@@ -1,0 +1,1 @@
+"""The things a physicist talks about: grids, structures, cases, DVHs and protocols. No file formats."""

@@ -1,0 +1,122 @@
+"""DVH metrics and clinical goals in the notation of AAPM TG-263."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from foredose.core.arrays import Floats, Mask
+from foredose.core.dvh import Dvh
+from foredose.core.errors import ForedoseError
+
+_NUMBER = r"\d{1,6}(?:\.\d{1,6})?"
+_DOSE_UNITS, _VOLUME_UNITS = ("Gy", "cGy", "%"), ("%", "cc")
+# For each kind: the units of its number, and the units of its result with the default first.
+_KINDS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "Mean": ((), _DOSE_UNITS),
+    "Median": ((), _DOSE_UNITS),
+    "Max": ((), _DOSE_UNITS),
+    "Min": ((), _DOSE_UNITS),
+    "Volume": ((), ("cc",)),
+    "gEUD": (("",), _DOSE_UNITS),
+    "DC": (_VOLUME_UNITS, _DOSE_UNITS),
+    "D": (_VOLUME_UNITS, _DOSE_UNITS),
+    "CV": (_DOSE_UNITS, _VOLUME_UNITS),
+    "V": (_DOSE_UNITS, _VOLUME_UNITS),
+}
+_SPELLINGS = {word.lower(): word for word in (*_KINDS, *_DOSE_UNITS, *_VOLUME_UNITS, "")}
+_METRIC = re.compile(
+    rf"(?:d(?=m))?({'|'.join(_KINDS).lower()})(?:\(?(?:a=)?(-?{_NUMBER})\)?(c?gy|cc|%)?)?(?:\[(c?gy|cc|%)\])?"
+)
+_GOAL = re.compile(rf"(.+?)(<=?|>=?|≤|≥)({_NUMBER})")
+
+
+def _tidy(text: str) -> str:
+    if re.search(r"[1-9]\d*,\d{3}(?!\d)", text):
+        raise ForedoseError(f"In {text!r} the comma could mark decimals or thousands. Use a point, or no separator.")
+    return "".join(text.split()).replace(",", ".").lower()
+
+
+@dataclass(frozen=True)
+class Metric:
+    """Such as Mean[Gy], D95%[Gy], D0.03cc[Gy], V20Gy[%], DC700cc[Gy], CV10Gy[cc] or gEUD(a=4)[Gy]."""
+
+    kind: str
+    number: float
+    number_unit: str
+    unit: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if match := _METRIC.fullmatch(_tidy(text)):
+            kind, number_unit, unit = (_SPELLINGS[match[i] or ""] for i in (1, 3, 4))
+            number_units, units = _KINDS[kind]
+            number = float(match[2] or 0)
+            has_number = number_unit in number_units if match[2] else not number_units
+            too_much = number_units is _VOLUME_UNITS and number_unit == "%" and number > 100
+            in_range = number != 0 if kind == "gEUD" else number >= 0 and not too_much
+            if has_number and in_range and (unit or units[0]) in units:
+                return cls(kind, number, number_unit, unit or units[0])
+        raise ForedoseError(
+            f"{text!r} is not a DVH metric. Write it with its units, as in Mean[Gy], Max[Gy], D95%[Gy], D0.03cc[Gy], "
+            "V20Gy[%], V95%[cc], DC700cc[Gy], CV10Gy[cc] or gEUD(a=4)[Gy]."
+        )
+
+    def __str__(self) -> str:
+        number = f"{self.number:f}".rstrip("0").rstrip(".")
+        argument = f"(a={number})" if self.kind == "gEUD" else f"{number}{self.number_unit}" * bool(self.number_unit)
+        return f"{self.kind}{argument}[{self.unit}]"
+
+    @property
+    def gives_dose(self) -> bool:
+        return _KINDS[self.kind][1] is _DOSE_UNITS
+
+    @property
+    def is_relative(self) -> bool:
+        """Whether it needs a prescription."""
+        return (self.unit if self.gives_dose else self.number_unit) == "%"
+
+    def read(self, dvh: Dvh, prescription_gy: float | None = None) -> Floats:
+        """The value on a curve. A volume in cc beyond the structure's own means all of it."""
+        if self.is_relative and prescription_gy is None:
+            raise ForedoseError(f"{self} is relative to the prescription. Give one, or ask for the dose in Gy.")
+        gy_per = {"Gy": 1.0, "cGy": 0.01, "%": (prescription_gy or 0) / 100}
+        pct_per = {"%": 1.0, "cc": 100 / dvh.volume_cc}
+        match self.kind:
+            case "Volume":
+                return np.full(dvh.dose_gy.shape[:-1], dvh.volume_cc)
+            case "V" | "CV":
+                hot_pct = dvh.volume_at(self.number * gy_per[self.number_unit])
+                return (hot_pct if self.kind == "V" else 100 - hot_pct) / pct_per[self.unit]
+            case "D" | "DC":
+                volume_pct = self.number * pct_per[self.number_unit]
+                dose_gy = dvh.dose_at(volume_pct if self.kind == "D" else 100 - volume_pct)
+            case "gEUD":
+                dose_gy = dvh.geud_gy(self.number)
+            case "Mean":
+                dose_gy = dvh.mean_gy
+            case _:
+                dose_gy = dvh.dose_at({"Max": 0.0, "Median": 50.0, "Min": 100.0}[self.kind])
+        return dose_gy / gy_per[self.unit]
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Such as `Mean[Gy] <= 26`."""
+
+    metric: Metric
+    at_most: bool
+    limit: float
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not (match := _GOAL.fullmatch(_tidy(text))):
+            raise ForedoseError(f"{text!r} is not a goal. Write it as in 'Mean[Gy] <= 26' or 'D99%[%] >= 95'.")
+        return cls(Metric.parse(match[1]), match[2][0] in "<≤", float(match[3]))
+
+    def __str__(self) -> str:
+        return f"{self.metric} {'<=' if self.at_most else '>='} {self.limit:g}"
+
+    def is_met(self, value: Floats | float) -> Mask:
+        return np.asarray(value <= self.limit if self.at_most else value >= self.limit)

@@ -1,0 +1,1 @@
+"""From contours, masks and dose grids to DVHs."""

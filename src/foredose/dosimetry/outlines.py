@@ -1,0 +1,37 @@
+"""Contours from a mask."""
+
+import numpy as np
+
+from foredose.core.arrays import Floats, Mask
+from foredose.core.contours import Contours
+from foredose.core.grid import Region
+
+
+def trace(region: Region) -> Contours:
+    """Loops along the voxel edges, so that filling them gives the mask back."""
+    slices = np.flatnonzero(region.mask.any(axis=(1, 2)))
+    z_mm, half_mm = region.grid.centres_mm(0)[slices], region.grid.spacing_mm[0] / 2
+    corner_mm, step_mm = region.grid.box_mm[0, 1:], np.array(region.grid.spacing_mm[1:])
+    loops_mm = [[corner_mm + loop * step_mm for loop in _loops(region.mask[k])] for k in slices]
+    return Contours.from_loops(np.column_stack([z_mm, z_mm - half_mm, z_mm + half_mm]), loops_mm)
+
+
+def _loops(mask: Mask) -> list[Floats]:
+    padded = np.pad(mask, 1).astype(np.int8)
+    # One turn at a corner, and two where pixels touch diagonally.
+    turns = np.abs(padded[1:, 1:] - padded[1:, :-1] - padded[:-1, 1:] + padded[:-1, :-1])
+    corners = np.repeat(np.argwhere(turns), turns[turns > 0], axis=0)
+    # Along each row, and along each column, consecutive corners are joined in pairs.
+    by_column = np.lexsort((corners[:, 0], corners[:, 1]))
+    down = np.empty(len(corners), dtype=int)
+    down[by_column] = by_column.reshape(-1, 2)[:, ::-1].ravel()
+    loops, unused = [], set(range(len(corners)))
+    for corner in range(len(corners)):
+        loop = []
+        while corner in unused:
+            loop += [corner, corner ^ 1]
+            unused -= {corner, corner ^ 1}
+            corner = down[corner ^ 1]
+        if loop:
+            loops.append(corners[loop].astype(float))
+    return loops

@@ -1,0 +1,107 @@
+"""Open DICOM files, and read just enough of each to link them."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydicom import Dataset, dcmread
+from pydicom.dataelem import RawDataElement
+from pydicom.filereader import read_partial
+from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
+
+from foredose.core.errors import CaseError
+
+MAX_FILE_BYTES = 1_500_000_000
+_UNDEFINED_LENGTH = 0xFFFFFFFF
+_FRAME_OF_REFERENCE, _ROI_CONTOURS = 0x00200052, 0x30060039
+_PLACEHOLDER_IDS = {"", "0", "id", "anon", "anonymous", "anonymized", "anonymised", "none", "unknown"}
+
+# Its warnings quote tag values, which may name the patient.
+warnings.filterwarnings("ignore", module=r"pydicom\.")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the file in any error. pydicom parses lazily and raises many kinds, so this wraps every use of a dataset."""
+    try:
+        yield
+    except CaseError as error:
+        raise CaseError(f"{path}: {error}") from None
+    except OSError as error:
+        raise CaseError(f"{path} cannot be read ({error.strerror or 'it is cut off'}). Export it again.") from None
+    except Exception as error:
+        raise CaseError(f"{path} is cut off or damaged ({type(error).__name__}). Export it again.") from None
+
+
+def read_dataset(path: Path) -> Dataset:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise CaseError(f"it is larger than the limit of {MAX_FILE_BYTES:,} bytes. Export a smaller grid.")
+    dataset = dcmread(path, force=True)
+    for element in dataset.values():
+        if isinstance(element, RawDataElement) and element.length not in (_UNDEFINED_LENGTH, len(element.value or b"")):
+            raise CaseError("it is cut off. Export it again.")
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        is_implicit = dataset.original_encoding[0]
+        dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian if is_implicit else ExplicitVRLittleEndian
+    return dataset
+
+
+@dataclass(frozen=True)
+class Header:
+    path: Path
+    modality: str
+    uid: str
+    patient_id: str = field(repr=False)
+    frames: frozenset[str]
+    plan_uids: tuple[str, ...] = ()
+    structure_set_uid: str = ""
+    summation: str = ""
+    series_uid: str = ""
+
+    @property
+    def patient_key(self) -> str:
+        return min(self.frames, default=self.uid) if self.patient_id.lower() in _PLACEHOLDER_IDS else self.patient_id
+
+
+def _referenced_uids(dataset: Dataset, keyword: str) -> tuple[str, ...]:
+    return tuple(str(item.get("ReferencedSOPInstanceUID", "")) for item in dataset.get(keyword) or [])
+
+
+def read_header(path: Path) -> Header | None:
+    """None for a file that is not DICOM, or is of a kind that foredose does not use."""
+    with reading(path):
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
+            start = file.read(132)
+            # Without a preamble, a file starts with a tag of group 2 or 8.
+            if start[128:] != b"DICM" and start[:2] not in (b"\x02\x00", b"\x08\x00"):
+                if path.suffix.lower() == ".dcm":
+                    raise CaseError("it is empty, cut off or not DICOM. Export it again, or remove it.")
+                return None
+            file.seek(0)
+            dataset: Dataset = read_partial(file, lambda tag, *_: tag > _FRAME_OF_REFERENCE, force=True)
+            modality = str(dataset.get("Modality", ""))
+            if not modality and path.suffix.lower() == ".dcm":
+                raise CaseError("it is cut off or damaged: it names no modality. Export it again, or remove it.")
+            file.seek(0)
+            if modality == "RTSTRUCT":
+                dataset = read_partial(file, lambda tag, *_: tag >= _ROI_CONTOURS, force=True)
+            elif modality in ("RTDOSE", "RTPLAN"):
+                dataset = dcmread(file, stop_before_pixels=True, force=True)
+            elif modality != "CT":
+                return None
+        frames = [roi.get("ReferencedFrameOfReferenceUID") for roi in dataset.get("StructureSetROISequence") or []]
+        return Header(
+            path,
+            modality,
+            uid=str(dataset.get("SOPInstanceUID", "")),
+            patient_id=str(dataset.get("PatientID") or "").strip(),
+            frames=frozenset(str(frame) for frame in frames or [dataset.get("FrameOfReferenceUID")] if frame),
+            plan_uids=_referenced_uids(dataset, "ReferencedRTPlanSequence"),
+            structure_set_uid=next(iter(_referenced_uids(dataset, "ReferencedStructureSetSequence")), ""),
+            summation=str(dataset.get("DoseSummationType") or "PLAN"),
+            series_uid=str(dataset.get("SeriesInstanceUID", "")),
+        )

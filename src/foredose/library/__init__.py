@@ -1,0 +1,1 @@
+"""The stored cases: one SQLite file, with cached features."""

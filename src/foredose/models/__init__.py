@@ -1,0 +1,1 @@
+"""Cases in, DVHs out: the methods, their cross-validated uncertainty, and the model file."""

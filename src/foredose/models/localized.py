@@ -1,0 +1,53 @@
+"""The 2020 paper: a lasso fitted anew for each patient, on the most similar past cases."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from foredose.anatomy.features import Anatomy
+from foredose.core.arrays import Floats
+from foredose.models.cohort import Curves, PastPlan
+from foredose.models.curve_space import CurveSpace
+from foredose.models.ensemble import LEAST_PATIENTS
+from foredose.models.linear_features import LinearFeatures
+from foredose.regression.elastic_net import FOLDS, covariance, fold_moments, path, penalty_grid
+
+
+def predict(anatomy: Anatomy, by_similarity: Sequence[PastPlan], size: int) -> tuple[Curves, dict[int, Curves]]:
+    """The patient's curves, and the same models' curves for the cases that they were fitted to, by case number.
+
+    Each structure is fitted on the `size` most similar cases that have it.
+    """
+    predicted, fitted = {}, dict[int, Curves]()
+    for name in anatomy.shapes:
+        plans = [plan for plan in by_similarity if name in plan.curves][:size]
+        if len({plan.patient for plan in plans}) < LEAST_PATIENTS:
+            continue
+        # In order of patient, so that each fold holds near and far cases and a patient's plans stay together.
+        plans.sort(key=lambda plan: plan.patient)
+        features, x = LinearFeatures.fit([plan.anatomy for plan in plans], name, generalised=True)
+        space, rows = CurveSpace.fit(np.array([p.curves[name] for p in plans]), is_target=name in anatomy.prescriptions_gy)
+        scores = space.components.scores(rows)
+        slopes = lasso(x, scores, ((rows - space.components.restore(scores)) ** 2).sum(axis=1))
+        predicted[name], *others = space.curves(np.vstack([features(anatomy), x]) @ slopes.T)
+        for plan, curve in zip(plans, others, strict=True):
+            fitted.setdefault(plan.number, {})[name] = curve
+    return predicted, fitted
+
+
+def lasso(features: Floats, scores: Floats, unexplained: Floats) -> Floats:
+    """Slopes (scores, features) for centred inputs, at the one penalty with the least five-fold RMSE of the DVH.
+
+    The components are orthonormal, so a curve's squared error is its scores' plus the part that they leave `unexplained`.
+    """
+    count = features.shape[1]
+    moments = fold_moments(features, scores)
+    means, covariances = covariance(np.concatenate([moments.sum(axis=0) - moments, moments.sum(axis=0)[None]]))
+    penalties = penalty_grid(np.abs(covariances[-1, count:, :count]).max())
+    columns = range(count, count + scores.shape[1])
+    paths = np.array([[path(matrix, count, y, 1.0, penalties) for y in columns] for matrix in covariances])
+    errors = np.zeros(len(penalties))
+    for fold, held_out in enumerate(np.array_split(np.arange(len(features)), FOLDS)):
+        misses = paths[fold] @ (features[held_out] - means[fold, :count]).T - (scores[held_out] - means[fold, count:]).T[:, None]
+        errors += np.sqrt((misses**2).sum(axis=0) + unexplained[held_out]).sum(axis=1)
+    return np.asarray(paths[-1, :, errors.argmin()])
