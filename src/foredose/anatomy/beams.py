@@ -54,7 +54,7 @@ def beam_features(
     reach = np.cumsum(thickness, axis=0)
     aperture = np.max([ratio * (1 - np.exp(-mm / 4)) for (ratio, _), mm in zip(levels, reach, strict=True)], axis=0)
     target_mm = views.read(reach[-1], 3)
-    middle_mm = views.read(views.thickness_mm(sum(share for _, share in levels), times_depth=True), 3)
+    middle_mm = views.read(views.thickness_mm(np.sum([share for _, share in levels], axis=0), times_depth=True), 3)
     open_share = views.read(aperture, 2)
     per_direction = {
         "aperture": open_share,
@@ -63,7 +63,7 @@ def beam_features(
         "target_thickness": np.sqrt(target_mm),
         "boost_thickness": np.sqrt(views.read(thickness[0], 3)),
     }
-    features = {}
+    features: dict[str, Floats] = {}
     for name, values in per_direction.items():
         ranked = np.sort(values, axis=1)
         features |= {f"{name}_{rank}": ranked[:, rank] for rank in _RANKS} | {f"{name}_mean": values.mean(axis=1)}

@@ -28,7 +28,9 @@ class Example:
 def delivered_curves_gy(case: Case, dose: Image) -> dict[str, Floats]:
     """Of each dose level and each organ whose dose is known."""
     dvhs = level_dvhs(case, dose) | {name: measure_dvh(s.contours or s.region, dose) for name, s in case.organs.items()}
-    return {name: dvh.dose_at(VOLUMES_PCT) for name, dvh in dvhs.items() if dvh and dvh.uncovered_pct <= MOST_UNCOVERED_PCT}
+    return {
+        name: dvh.dose_at(VOLUMES_PCT) for name, dvh in dvhs.items() if dvh and dvh.uncovered_pct <= MOST_UNCOVERED_PCT
+    }
 
 
 def make_example(case: Case, protocol: Protocol) -> Example:
@@ -39,7 +41,8 @@ def make_example(case: Case, protocol: Protocol) -> Example:
     for name, curve in curves.items():
         if curve[-1] * anatomy.reference_gy(name) > 2 * anatomy.top_gy:
             raise CaseError(
-                f"{case.structures[name].source_name} gets {curve[-1] * anatomy.reference_gy(name):.0f} Gy, over twice the "
+                f"{case.structures[name].source_name} gets {curve[-1] * anatomy.reference_gy(name):.0f} Gy, "
+                "over twice the "
                 "highest prescription. Check the dose."
             )
     doses = case.dose.at(points.positions_mm.reshape(-1, 3)).reshape(len(anatomy.shapes), -1) / anatomy.top_gy

@@ -15,8 +15,7 @@ from foredose.core.arrays import Floats
 from foredose.core.case import Case, Image
 from foredose.core.errors import CaseError
 from foredose.core.grid import Region, enclosing_box, pixel_lattice
-from foredose.core.protocol import Protocol
-
+from foredose.core.protocol import Organ, Protocol, Target
 
 FEATURE_VERSION = 1
 """Raise this with any change to what `describe` returns: libraries then compute their features afresh."""
@@ -24,7 +23,7 @@ FEATURE_VERSION = 1
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """One structure as the targets see it. For a target it describes its own dose level: the target less higher ones."""
+    """One structure as the targets see it. For a target, its own dose level: the target less higher ones."""
 
     volume_cc: float
     overlap: float
@@ -79,10 +78,16 @@ class Points:
 
     def means(self, *names: str) -> Floats:
         """(structures, names): each structure's mean of these features."""
-        return SHARES @ self.features[..., [self.feature_names.index(name) for name in names]].astype(float)
+        return np.asarray(SHARES @ self.features[..., [self.feature_names.index(name) for name in names]])
 
 
 def describe(case: Case, protocol: Protocol) -> tuple[Anatomy, Points]:
+    for name, structure in case.structures.items():
+        if not isinstance(protocol.entries.get(name), Organ if structure.prescription_gy is None else Target):
+            raise CaseError(
+                f"protocol {protocol.name} has no {'target' if structure.prescription_gy else 'organ'} {name}. "
+                "Add it, or leave it out."
+            )
     regions = _on_fine_pixels(case)
     ratios = np.array(list(case.prescriptions_gy.values())) / max(case.prescriptions_gy.values())
     reaches = list(accumulate((regions[name] for name in case.prescriptions_gy), Region.__or__))
@@ -112,7 +117,9 @@ def describe(case: Case, protocol: Protocol) -> tuple[Anatomy, Points]:
     features = np.column_stack(list(columns.values())).astype(np.float16).reshape(len(regions), POINTS, -1)
 
     shapes = {}
-    for (name, region), stretched_mm in zip(regions.items(), np.hsplit(distances_mm[..., 1], len(regions)), strict=True):
+    for (name, region), stretched_mm in zip(
+        regions.items(), np.hsplit(distances_mm[..., 1], len(regions)), strict=True
+    ):
         slices = region.mask.sum(axis=(1, 2))
         z_mm = region.grid.centres_mm(0)
         shapes[name] = Shape(

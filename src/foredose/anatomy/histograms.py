@@ -32,7 +32,7 @@ def dth(distances_mm: Floats, shares: Floats) -> Floats:
 def gdth(distances_mm: Floats, ratios: Floats, shares: Floats) -> Floats:
     """[i, j] is the share within edge i of the primary target and edge j of the boost.
 
-    A single level is both. With three or more, each lower level serves as the primary in proportion to its step in dose.
+    A single level is both. With three or more, each lower level is the primary in proportion to its step in dose.
     """
     boost = _within(distances_mm[0], GDTH_EDGES_MM)
     primary = boost

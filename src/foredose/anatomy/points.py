@@ -19,7 +19,9 @@ def _compressed(distance_mm: Floats) -> Floats:
     return np.arcsinh(distance_mm / 5)
 
 
-def target_features(points_mm: Floats, distances_mm: Floats, ratios: Floats, boxes_mm: list[Floats]) -> dict[str, Floats]:
+def target_features(
+    points_mm: Floats, distances_mm: Floats, ratios: Floats, boxes_mm: list[Floats]
+) -> dict[str, Floats]:
     """Distances to the boost, to the upper dose levels and to all targets, however many levels there are."""
     features = {"prescription": ((distances_mm[..., 0] < 0) * ratios[:, None]).max(axis=0)}
     for target, level in (("boost", 0), ("upper", int((ratios >= _UPPER_RATIO).sum()) - 1), ("target", -1)):

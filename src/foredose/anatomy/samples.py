@@ -24,4 +24,4 @@ def sample_points_mm(region: Region, dose_guess: Callable[[Floats], Floats]) -> 
     index[:, 0] += 0.999 * (count * 0.5698403 % 1 - 0.5)
     candidates_mm = region.grid.to_mm(index)
     order = np.argsort(dose_guess(candidates_mm).round(5), kind="stable")
-    return candidates_mm[order[((_EDGES[1:] + _EDGES[:-1]) / 2 * _CANDIDATES).astype(int)]]
+    return np.asarray(candidates_mm[order[((_EDGES[1:] + _EDGES[:-1]) / 2 * _CANDIDATES).astype(int)]])

@@ -38,7 +38,7 @@ class AnatomyIndex:
                 mean_between_cases += 2 * self._gdths[name].var(axis=0).sum()
         # The weight makes both terms' means over pairs of cases equal.
         weight = mean_between_cases / (2 * self._ratios.var()) if np.ptp(self._ratios) > 1e-6 else 0.0
-        return total + weight * (self._ratios - anatomy.prescription_ratio) ** 2
+        return np.asarray(total + weight * (self._ratios - anatomy.prescription_ratio) ** 2)
 
     def twins(self, anatomy: Anatomy) -> Ints:
         """The cases that are this very anatomy, even if it came by another file format or has an organ more or less."""

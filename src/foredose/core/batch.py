@@ -46,15 +46,23 @@ def _attempt(job: Callable[[_Case], _Result], item: _Case) -> _Result | Skipped:
         return Skipped(item.label, str(error))
 
 
-def _run(job: Callable[[_Item], _Result], items: Sequence[_Item], step: str, progress: Progress, prefer: str) -> Iterator[_Result]:
+def _run(
+    job: Callable[[_Item], _Result], items: Sequence[_Item], step: str, progress: Progress, prefer: str
+) -> Iterator[_Result]:
     """Results in order. Only a few are under way at once, so memory stays flat."""
-    from joblib import Parallel, delayed
     from threadpoolctl import threadpool_limits
 
     progress(step, 0, len(items))
-    parallel = Parallel(n_jobs=-1 if len(items) > 1 else 1, prefer=prefer, return_as="generator", batch_size=1)
+    # One BLAS thread for each job: more would only compete, and could change the last digits.
     with threadpool_limits(1):
-        for done, result in enumerate(parallel(delayed(job)(item) for item in items), start=1):
+        results = map(job, items)
+        if len(items) > 1:
+            from joblib import Parallel, delayed
+
+            results = Parallel(n_jobs=-1, prefer=prefer, return_as="generator", batch_size=1)(
+                delayed(job)(item) for item in items
+            )
+        for done, result in enumerate(results, start=1):
             progress(step, done, len(items))
             yield result
 

@@ -105,7 +105,7 @@ class Case:
         digest = hashlib.sha256()
         for name, structure in sorted(self.structures.items()):
             digest.update(repr((name, structure.prescription_gy, structure.region.grid)).encode())
-            digest.update(np.packbits(structure.region.mask))
+            digest.update(np.packbits(structure.region.mask).data)
         if self.dose is not None:
-            digest.update(np.ascontiguousarray(self.dose.values))
+            digest.update(np.ascontiguousarray(self.dose.values).data)
         return digest.hexdigest()[:32]

@@ -24,7 +24,9 @@ class Contours:
     @cached_property
     def box_mm(self) -> Floats:
         y_mm, x_mm = self.points_mm.T
-        return np.array([[self.planes_mm[0, 1], y_mm.min(), x_mm.min()], [self.planes_mm[-1, 2], y_mm.max(), x_mm.max()]])
+        return np.array(
+            [[self.planes_mm[0, 1], y_mm.min(), x_mm.min()], [self.planes_mm[-1, 2], y_mm.max(), x_mm.max()]]
+        )
 
     def loops_mm(self, plane: int) -> list[Floats]:
         loops = range(self.plane_starts[plane], self.plane_starts[plane + 1])

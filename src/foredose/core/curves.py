@@ -27,5 +27,7 @@ def from_samples(doses: Floats, shares: Floats) -> Floats:
     rows = doses.reshape(-1, doses.shape[-1])
     order = np.argsort(rows, axis=1)
     colder_pct = 100 * (np.cumsum(shares[order], axis=1) - shares[order] / 2) / shares.sum()
-    curves = [np.interp(100 - VOLUMES_PCT, pct, row[rank]) for row, rank, pct in zip(rows, order, colder_pct, strict=True)]
+    curves = [
+        np.interp(100 - VOLUMES_PCT, pct, row[rank]) for row, rank, pct in zip(rows, order, colder_pct, strict=True)
+    ]
     return np.reshape(curves, (*doses.shape[:-1], len(VOLUMES_PCT)))

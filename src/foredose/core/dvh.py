@@ -1,6 +1,6 @@
 """Cumulative dose-volume histograms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -56,6 +56,14 @@ class Dvh:
         # Relative to the dose that dominates, so that no power overflows.
         scale = doses.max(axis=-1) if a > 0 else doses.min(axis=-1)
         return np.asarray(scale * ((doses / scale[..., None]) ** a @ np.tile(share[share > 0], 2)) ** (1 / a))
+
+    def thinned(self, points: int = 200) -> "Dvh":
+        """A single curve with fewer points for display, evenly spread along its length."""
+        length = self.dose_gy / max(self.dose_gy[-1], 1e-9) - self.volume_pct / 100
+        kept = np.unique(
+            np.r_[np.searchsorted(length, np.linspace(length[0], length[-1], points)[:-1]), len(length) - 1]
+        )
+        return replace(self, dose_gy=self.dose_gy[kept], volume_pct=self.volume_pct[kept])
 
     def to_json(self) -> dict[str, list[float]]:
         """The curve from 0 Gy on."""

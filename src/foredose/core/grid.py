@@ -51,13 +51,13 @@ class Grid:
         return np.array([low, low + np.multiply(self.shape, self.spacing_mm)])
 
     def centres_mm(self, axis: int) -> Floats:
-        return self.origin_mm[axis] + self.spacing_mm[axis] * np.arange(self.shape[axis], dtype=float)
+        return np.asarray(self.origin_mm[axis] + self.spacing_mm[axis] * np.arange(self.shape[axis]))
 
     def to_index(self, points_mm: Floats) -> Floats:
-        return (points_mm - np.array(self.origin_mm)) / np.array(self.spacing_mm)
+        return np.asarray((points_mm - self.origin_mm) / self.spacing_mm)
 
     def to_mm(self, index: Floats) -> Floats:
-        return np.array(self.origin_mm) + index * np.array(self.spacing_mm)
+        return np.asarray(self.origin_mm + index * self.spacing_mm)
 
     def covering(self, box_mm: Floats) -> Self:
         """The voxels of this grid, continued as far as needed, that touch the box."""
@@ -102,7 +102,7 @@ class Region:
         """The same solid on the smallest grid that holds it."""
         if self.is_empty:
             return self
-        plane = self.mask.any(axis=0)
+        plane = np.asarray(self.mask.any(axis=0))
         filled = [np.flatnonzero(line) for line in (self.mask.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0))]
         mask = self.mask[tuple(slice(index[0], index[-1] + 1) for index in filled)].copy()
         origin_mm = self.grid.to_mm(np.array([index[0] for index in filled]))

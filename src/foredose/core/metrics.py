@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -48,6 +49,7 @@ class Metric:
     unit: str
 
     @classmethod
+    @lru_cache(maxsize=256)
     def parse(cls, text: str) -> Self:
         if match := _METRIC.fullmatch(_tidy(text)):
             kind, number_unit, unit = (_SPELLINGS[match[i] or ""] for i in (1, 3, 4))

@@ -37,7 +37,9 @@ def unpack(kind: type[_Content], text: bytes, block: bytes) -> _Content:
 
     def decode(entries: dict[str, Any]) -> object:
         match entries.get("$array"):
-            case [str(dtype), int(offset), *shape] if dtype in _DTYPES and all(isinstance(n, int) and n >= 0 for n in shape):
+            case [str(dtype), int(offset), *shape] if dtype in _DTYPES and all(
+                isinstance(n, int) and n >= 0 for n in shape
+            ):
                 return np.frombuffer(block, dtype, prod(shape), offset).reshape(shape)
         return entries
 

@@ -108,6 +108,14 @@ class Protocol(_Table):
     def entries(self) -> dict[str, Organ | Target]:
         return {target.name: target for target in self.targets} | {organ.name: organ for organ in self.organs}
 
+    def with_corrections_of(self, earlier: "Protocol") -> Self:
+        """Corrections are kept when a protocol is revised, unless it overrules them or drops their structure."""
+        kept = {roi: name for roi, name in earlier.corrections.items() if name in self.choices}
+        return self.model_copy(update={"corrections": kept | self.corrections})
+
+    def is_target(self, name: str) -> bool:
+        return any(target.name == name for target in self.targets)
+
     def name_levels(self, prescriptions_gy: list[float]) -> dict[float, str]:
         """Give each prescription the target whose usual level is nearest, keeping their order."""
         doses_gy = sorted(set(prescriptions_gy), reverse=True)

@@ -16,7 +16,7 @@ _ROWS_ACROSS = 120
 
 
 def measure_dvh(shape: Contours | Region, dose: Image) -> Dvh | None:
-    """None if the structure is empty or wholly off the dose grid. A mask on the dose's own grid is read voxel by voxel."""
+    """None if it is empty or wholly off the dose grid. A mask on the dose's own grid is read voxel by voxel."""
     box_mm = shape.box_mm if isinstance(shape, Contours) else shape.grid.box_mm
     if isinstance(shape, Region) and dose.grid.aligns_with(shape.grid):
         covered_gy = dose.values[shape.on(dose.grid)]
@@ -24,7 +24,7 @@ def measure_dvh(shape: Contours | Region, dose: Image) -> Dvh | None:
             return Dvh.from_doses(covered_gy, shape.volume_cc)
     step_mm = float(np.clip(np.prod(box_mm[1] - box_mm[0]) ** (1 / 3) / _ROWS_ACROSS, 0.1, 1.5))
     runs = contour_runs(shape, step_mm) if isinstance(shape, Contours) else mask_runs(shape)
-    volume_mm3 = runs_volume_mm3(runs)
+    volume_mm3 = _volume_mm3(runs)
 
     first, last = dose.grid.to_index(box_mm).clip(0, np.subtract(dose.grid.shape, 1)).astype(int)
     nearby_gy = dose.values[first[0] : last[0] + 2, first[1] : last[1] + 2, first[2] : last[2] + 2]
@@ -45,10 +45,16 @@ def measure_dvh(shape: Contours | Region, dose: Image) -> Dvh | None:
     if excess_mm3 > 0:
         points.append(([excess_gy_mm3 / excess_mm3] * 2, [covered_pct * excess_mm3 / hotter_mm3[0], 0]))
     dose_gy, volume_pct = (np.concatenate(column) for column in zip(*points, ([most_gy], [0]), strict=True))
-    return Dvh(np.maximum.accumulate(dose_gy), np.minimum.accumulate(volume_pct), volume_mm3 / 1000, float(100 - covered_pct))
+    return Dvh(
+        np.maximum.accumulate(dose_gy), np.minimum.accumulate(volume_pct), volume_mm3 / 1000, float(100 - covered_pct)
+    )
 
 
-def runs_volume_mm3(runs: Floats) -> float:
+def measure_volume_cc(shape: Contours | Region) -> float:
+    return _volume_mm3(contour_runs(shape, 0.25)) / 1000 if isinstance(shape, Contours) else shape.volume_cc
+
+
+def _volume_mm3(runs: Floats) -> float:
     return float(((runs[:, Z_HIGH] - runs[:, Z_LOW]) * runs[:, HEIGHT] * (runs[:, X_HIGH] - runs[:, X_LOW])).sum())
 
 

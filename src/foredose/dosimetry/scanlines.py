@@ -56,7 +56,9 @@ def mask_runs(region: Region) -> Floats:
     starts_mm = region.grid.to_mm(np.column_stack([z[::2] - 0.5, y[::2], x[::2] - 0.5]))
     slice_mm, row_mm, column_mm = region.grid.spacing_mm
     z_mm, y_mm, x_mm = starts_mm.T
-    return np.column_stack([z_mm, z_mm + slice_mm, y_mm, np.full(len(y_mm), row_mm), x_mm, x_mm + np.diff(x)[::2] * column_mm])
+    return np.column_stack(
+        [z_mm, z_mm + slice_mm, y_mm, np.full(len(y_mm), row_mm), x_mm, x_mm + np.diff(x)[::2] * column_mm]
+    )
 
 
 def fill(contours: Contours, lattice: Grid) -> Region:

@@ -40,6 +40,7 @@ class Match:
     is_target: bool = False
     is_settled: bool = False
     """Whether a user said which structure it is."""
+    is_empty: bool = False
     prescription_gy: float | None = None
     prescription_source: str = ""
     question: str = ""
@@ -62,6 +63,8 @@ def match_rois(export: Export, protocol: Protocol, choices: Choices) -> list[Mat
         settled = answer.structure if answer and answer.structure != UNDECIDED else corrections.get(key)
         if settled is not None:
             match = Match(roi, settled, settled in targets, is_settled=True)
+            if reading.is_target and not settled and not answer:
+                match.note = f"{roi.name!r} is left out, as an earlier correction says."
         else:
             match = Match(roi, reading.structure or BODY * roi.is_external, reading.is_target or key in given_gy)
         if answer and answer.prescription_gy is not None and (match.is_target or answer.structure == UNDECIDED):
@@ -71,7 +74,7 @@ def match_rois(export: Export, protocol: Protocol, choices: Choices) -> list[Mat
         is_used = match.is_target or match.structure not in ("", BODY)
         is_doubted = not is_used and settled is None and bool(reading.might_be)
         if (is_used or (is_doubted and reading.might_be == "a target")) and roi.shape is None:
-            match = Match(roi, note=f"{roi.name!r} is empty, so it is left out.")
+            match = Match(roi, is_empty=True, note=f"{roi.name!r} is empty, so it is left out.")
         elif is_doubted:
             doubts.append((match, reading.might_be))
         matches.append(match)
@@ -108,7 +111,9 @@ def _prescribe(targets: list[Match], export: Export, protocol: Protocol, given_g
         if match.prescription_gy is None:
             match.question = f"What is {match.roi.name!r} prescribed? Use --prescription '{match.roi.name}=70Gy'."
         elif match.prescription_source == "plan" and named_gy and abs(named_gy - match.prescription_gy) > 1:
-            match.question = f"Is {match.roi.name!r} prescribed {named_gy:g} Gy, or the plan's {match.prescription_gy:g} Gy?"
+            match.question = (
+                f"Is {match.roi.name!r} prescribed {named_gy:g} Gy, or the plan's {match.prescription_gy:g} Gy?"
+            )
     if not any(match.question for match in targets):
         _name_levels(targets, protocol)
         _refuse_unused(given_gy, targets, order[0])
@@ -117,12 +122,19 @@ def _prescribe(targets: list[Match], export: Export, protocol: Protocol, given_g
 def _name_levels(targets: list[Match], protocol: Protocol) -> None:
     """Levels follow from the prescriptions. Named ones are kept if all are named and they agree with those."""
     order = [target.name for target in protocol.targets]
-    named = sorted({(-(match.prescription_gy or 0), order.index(match.structure)) for match in targets if match.structure})
+    named = sorted(
+        {(-(match.prescription_gy or 0), order.index(match.structure)) for match in targets if match.structure}
+    )
     ranks = [rank for _, rank in named]
     if ranks != sorted(ranks):
         for match in targets:
             match.question = "The targets' levels are not in the order of their prescriptions. Which is right?"
-    elif not all(m.structure for m in targets) or ranks[:1] != [0] or len({*ranks}) < len(named) or len(dict(named)) < len(named):
+    elif (
+        not all(m.structure for m in targets)
+        or ranks[:1] != [0]
+        or len({*ranks}) < len(named)
+        or len(dict(named)) < len(named)
+    ):
         try:
             levels = protocol.name_levels([match.prescription_gy or 0 for match in targets]) if targets else {}
         except CaseError as error:
@@ -137,7 +149,8 @@ def _refuse_unused(given_gy: dict[str, float], targets: list[Match], top: str) -
         wanted_gy = given_gy.get(names.key(match.structure), given_gy.get("") if match.structure == top else None)
         if wanted_gy not in (None, match.prescription_gy) and match.prescription_source in ("plan", "name"):
             match.question = (
-                f"{match.roi.name!r} is {match.prescription_gy:g} Gy by its {match.prescription_source}. To change that, "
+                f"{match.roi.name!r} is {match.prescription_gy:g} Gy by its {match.prescription_source}. "
+                "To change that, "
                 f"use --prescription '{match.roi.name}={wanted_gy:g}Gy'."
             )
 
@@ -149,7 +162,9 @@ def _settle_rivals(matches: list[Match]) -> None:
         if match.structure and not match.is_target:
             by_organ[match.structure].append(match)
     for organ, rivals in by_organ.items():
-        best = [m for m in rivals if m.is_settled] or [m for m in rivals if m.roi.name.lower() == organ.lower()] or rivals
+        best = (
+            [m for m in rivals if m.is_settled] or [m for m in rivals if m.roi.name.lower() == organ.lower()] or rivals
+        )
         if organ == BODY:
             best = ([match for match in best if match.roi.is_external] or best)[:1]
         for match in rivals:

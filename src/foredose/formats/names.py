@@ -9,13 +9,29 @@ from itertools import permutations
 from foredose.core.case import MAX_PRESCRIPTION_GY
 from foredose.core.protocol import BODY, Protocol
 
-_SIDES = dict.fromkeys(["l", "lt", "lft", "left", "li", "links", "g", "gauche", "izq", "sx", "sin"], "L") | dict.fromkeys(
-    ["r", "rt", "rgt", "right", "re", "rechts", "d", "droit", "droite", "der", "dx"], "R"
-)
+_SIDES = dict.fromkeys(
+    ["l", "lt", "lft", "left", "li", "links", "g", "gauche", "izq", "sx", "sin"], "L"
+) | dict.fromkeys(["r", "rt", "rgt", "right", "re", "rechts", "d", "droit", "droite", "der", "dx"], "R")
 _FILLERS = {"gland", "glnd", "gl", "glandula", "oar"}
 _BODIES = {"external", "body", "patient", "outercontour", "bodyoutline", "koerper", "korper", "aussenkontur"}
 _HELPERS = {
-    *("z", "zz", "x", "opt", "opti", "optim", "push", "eval", "dvh", "ring", "shell", "crop", "cropped", "minus", "sub"),
+    *(
+        "z",
+        "zz",
+        "x",
+        "opt",
+        "opti",
+        "optim",
+        "push",
+        "eval",
+        "dvh",
+        "ring",
+        "shell",
+        "crop",
+        "cropped",
+        "minus",
+        "sub",
+    ),
     *("prv", "avoid", "help", "helper", "hot", "cold", "overlap", "ovl", "old", "test", "mm", "cm", "only", "exp"),
     *("total", "all", "sum", "combined", "union", "dose", "wall", "cb"),
 }
@@ -75,11 +91,17 @@ class NameReader:
 
     def _organ(self, parts: list[str]) -> str:
         joined = "".join(parts)
-        readings = [(joined, "")] + [("".join(parts[:i] + parts[i + 1 :]), w) for i, w in enumerate(parts) if w in _SIDES]
+        readings = [(joined, "")] + [
+            ("".join(parts[:i] + parts[i + 1 :]), w) for i, w in enumerate(parts) if w in _SIDES
+        ]
         for side in ("l", "r", "lt", "rt", "left", "right"):
-            readings += [(rest, side) for rest in (joined.removeprefix(side), joined.removesuffix(side)) if rest != joined]
+            readings += [
+                (rest, side) for rest in (joined.removeprefix(side), joined.removesuffix(side)) if rest != joined
+            ]
         names = {
-            self._spellings[rest] + (f"_{_SIDES[side]}" if side else "") for rest, side in readings if rest in self._spellings
+            self._spellings[rest] + (f"_{_SIDES[side]}" if side else "")
+            for rest, side in readings
+            if rest in self._spellings
         } & set(self._protocol.entries)
         return names.pop() if len(names) == 1 else ""
 
@@ -102,7 +124,9 @@ class NameReader:
 
 def dose_in_name_gy(name: str) -> float | None:
     """The prescription in a target's name, unless there is none or it could be read in two ways."""
-    text = re.sub(r"(?<=\d\d)[,p_](?=\d(?!\d|\s*[a-z]{2,}(?<!gy)))|(?<=\d),(?=\d\d(?!\d))", ".", name.partition("^")[0].lower())
+    text = re.sub(
+        r"(?<=\d\d)[,p_](?=\d(?!\d|\s*[a-z]{2,}(?<!gy)))|(?<=\d),(?=\d\d(?!\d))", ".", name.partition("^")[0].lower()
+    )
     doses_gy = set()
     for digits, unit in re.findall(r"(\d+(?:\.\d+)?)[\s_]*(c?gy|fx|f\b|x\b)?", text):
         number = float(digits)

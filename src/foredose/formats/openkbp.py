@@ -54,7 +54,7 @@ class OpenKbpSource:
         if "ptv70" not in rois or not isinstance(boost := rois["ptv70"].shape, Region):
             raise self._fault("PTV70", "is missing or empty, and every OpenKBP patient has this target")
         # There is no patient ID, but plans on one anatomy still belong together.
-        return Export(list(rois.values()), hashlib.sha256(boost.mask).hexdigest(), {}, _GANTRY_ANGLES_DEG)
+        return Export(list(rois.values()), hashlib.sha256(boost.mask.data).hexdigest(), {}, _GANTRY_ANGLES_DEG)
 
     def read_dose(self) -> Image | None:
         if "dose" not in self._paths:
@@ -97,13 +97,15 @@ class OpenKbpSource:
         return text.split()
 
     def _numbers(self, name: str, lines: list[str], columns: int) -> Floats:
+        if not lines:
+            return np.empty((0, columns))
         try:
-            rows = np.loadtxt(lines, delimiter=",", usecols=range(columns), ndmin=2, comments=None) if lines else []
+            rows = np.loadtxt(lines, delimiter=",", usecols=range(columns), ndmin=2, comments=None)
         except ValueError as error:
             raise self._fault(name, f"is damaged ({str(error).rstrip('.')})") from None
         if not np.isfinite(rows).all():
             raise self._fault(name, "holds a value that is not a finite number")
-        return np.reshape(rows, (-1, columns))
+        return rows
 
     def _table(self, name: str, columns: int) -> tuple[Ints, Floats]:
         """Each row's voxel index, and its last value."""

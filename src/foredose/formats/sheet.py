@@ -33,8 +33,9 @@ class Row:
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     text = io.StringIO()
-    csv.writer(text).writerows(
-        [f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_START) else cell for cell in row] for row in rows
+    csv.writer(text, lineterminator="\n").writerows(
+        [f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_START) else cell for cell in row]
+        for row in rows
     )
     return text.getvalue()
 
@@ -54,7 +55,9 @@ def write_sheet(path: Path, rows: list[Row], protocol: Protocol) -> None:
     sheet, choices = book.worksheets[0], book.create_sheet("structures")
     for number, row in enumerate(table, start=1):
         for column, value in enumerate(row, start=1):
-            cell = sheet.cell(number, column, ILLEGAL_CHARACTERS_RE.sub(" ", value) if isinstance(value, str) else value)
+            cell = sheet.cell(
+                number, column, ILLEGAL_CHARACTERS_RE.sub(" ", value) if isinstance(value, str) else value
+            )
             if isinstance(value, str):
                 cell.data_type = "s"
             if number == 1:
@@ -63,7 +66,9 @@ def write_sheet(path: Path, rows: list[Row], protocol: Protocol) -> None:
                 cell.fill = PatternFill("solid", fgColor="FFF2CC")
     for name in (UNDECIDED, *filter(None, protocol.choices)):
         choices.append([name])
-    sheet.add_data_validation(DataValidation("list", f"structures!$A$1:$A${choices.max_row}", sqref=f"C2:C{len(table) + 1}"))
+    sheet.add_data_validation(
+        DataValidation("list", f"structures!$A$1:$A${choices.max_row}", sqref=f"C2:C{len(table) + 1}")
+    )
     for letter, width in zip("ABCDEF", (22, 26, 18, 16, 20, 110), strict=True):
         sheet.column_dimensions[letter].width = width
     sheet.title, sheet.freeze_panes, sheet.auto_filter.ref = "names", "A2", f"A1:F{len(table)}"
@@ -89,7 +94,9 @@ def read_sheet(path: Path, protocol: Protocol) -> dict[str, dict[str, Answer]]:
             if not (case and roi):
                 raise ForedoseError("The case or the ROI is missing. Fill it in, or delete the row.")
             if key(structure) not in structures:
-                raise ForedoseError(f"{structure!r} is not a structure. Use one of {', '.join(protocol.entries)}, or none.")
+                raise ForedoseError(
+                    f"{structure!r} is not a structure. Use one of {', '.join(protocol.entries)}, or none."
+                )
             if len(row) > len(table[start]) and row[columns[3] + 1 : columns[3] + 2][0].isdigit():
                 raise ForedoseError("A decimal comma has split the prescription into two cells. Use a point.")
             name = structures[key(structure)]
@@ -116,7 +123,9 @@ def _cells(path: Path) -> list[list[str]]:
         text = path.read_text(encoding="utf-8-sig")
         # The header is known, so whatever separates its titles is the separator.
         header = re.search(r"(?i)(?:\broi\b[\"' ]*([,;\t|])|([,;\t|])[\"' ]*roi\b)", text)
-        rows = csv.reader(io.StringIO(text), delimiter=(header[1] or header[2]) if header else ",", skipinitialspace=True, strict=True)
+        rows = csv.reader(
+            io.StringIO(text), delimiter=(header[1] or header[2]) if header else ",", skipinitialspace=True, strict=True
+        )
         return [[cell.strip().removeprefix("'") for cell in row] for row in rows]
     except UnicodeError:
         raise ForedoseError(f"{path} is not UTF-8 text. In Excel, save it as 'CSV UTF-8' or as .xlsx.") from None
@@ -131,7 +140,10 @@ def _workbook_cells(path: Path) -> list[list[str]]:
     try:
         _check_size(path, sum(member.file_size for member in zipfile.ZipFile(content).infolist()))
         sheet = load_workbook(content, read_only=True, data_only=True).worksheets[0]
-        return [["" if cell is None else str(cell).strip() for cell in row] for row in sheet.iter_rows(max_col=40, values_only=True)]
+        return [
+            ["" if cell is None else str(cell).strip() for cell in row]
+            for row in sheet.iter_rows(max_col=40, values_only=True)
+        ]
     except ForedoseError:
         raise
     except Exception:

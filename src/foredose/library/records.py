@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from math import prod
 
 import numpy as np
+from numpy.typing import NDArray
 
 from foredose.anatomy.examples import Example, make_example
 from foredose.anatomy.features import FEATURE_VERSION
-from foredose.core.arrays import Floats
 from foredose.core.case import Case, Image, Structure
 from foredose.core.grid import Grid, Region
 from foredose.core.packing import pack, unpack
@@ -32,7 +32,7 @@ class _Packed:
     """A mask as bits, or an image as float32 with its four byte planes apart, which compresses far better."""
 
     grid: Grid
-    values: Floats
+    values: NDArray[np.uint8]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,15 +44,17 @@ class _Geometry:
 
 
 def _pack_region(region: Region) -> _Packed:
-    return _Packed(region.grid, np.packbits(region.mask))  # type: ignore[arg-type]
+    return _Packed(region.grid, np.packbits(region.mask))
 
 
 def _region(packed: _Packed) -> Region:
-    return Region(packed.grid, np.unpackbits(packed.values, count=prod(packed.grid.shape)).view(bool).reshape(packed.grid.shape))  # type: ignore[arg-type]
+    return Region(
+        packed.grid, np.unpackbits(packed.values, count=prod(packed.grid.shape)).view(bool).reshape(packed.grid.shape)
+    )
 
 
 def _pack_image(image: Image) -> _Packed:
-    return _Packed(image.grid, np.ascontiguousarray(image.values, dtype="<f4").view(np.uint8).reshape(-1, 4).T)  # type: ignore[arg-type]
+    return _Packed(image.grid, np.ascontiguousarray(image.values, dtype="<f4").view(np.uint8).reshape(-1, 4).T)
 
 
 def _image(packed: _Packed) -> Image:
@@ -73,9 +75,9 @@ def example_from(blob: bytes) -> Example:
     return unpack(Example, *_split(blob))
 
 
-def example_blob(case: Case, protocol: Protocol) -> bytes:
+def example_blob(example: Example) -> bytes:
     # Features hardly compress, so only the checksum is wanted.
-    return to_blob(make_example(case, protocol), level=0)
+    return to_blob(example, level=0)
 
 
 def feature_key(protocol: Protocol) -> str:
@@ -98,36 +100,47 @@ class Record:
 
 
 def make_record(case: Case, protocol: Protocol, source_key: str = "") -> Record:
+    example = make_example(case, protocol)
+    off_grid = [
+        f"{name} lies partly or wholly off the dose grid, so it is not learned from."
+        for name in case.organs
+        if name not in example.curves
+    ]
     summary = Summary(
         {name: s.source_name for name, s in case.structures.items()},
         case.prescriptions_gy,
         {name: case.structures[name].prescription_source for name in case.prescriptions_gy},
         case.gantry_angles_deg,
-        case.notes,
+        (*case.notes, *off_grid),
         case.synthetic,
     )
     geometry = _Geometry(
         {name: _pack_region(s.region) for name, s in case.structures.items()},
-        case.body and _pack_region(case.body),
-        case.dose and _pack_image(case.dose),
-        case.ct and _pack_image(case.ct),
+        _pack_region(case.body) if case.body else None,
+        _pack_image(case.dose) if case.dose else None,
+        _pack_image(case.ct) if case.ct else None,
     )
     keys = (source_key or case.digest, case.digest, case.patient_key or case.digest)
-    return Record(case.label, case.source, *keys, summary, to_blob(geometry), example_blob(case, protocol))
+    return Record(case.label, case.source, *keys, summary, to_blob(geometry), example_blob(example))
 
 
 def case_from(label: str, source: str, summary: Summary, blob: bytes) -> Case:
     geometry = unpack(_Geometry, *_split(blob))
     structures = {
-        name: Structure(summary.source_names[name], _region(mask), summary.prescriptions_gy.get(name), summary.prescription_sources.get(name, ""))
+        name: Structure(
+            summary.source_names[name],
+            _region(mask),
+            summary.prescriptions_gy.get(name),
+            summary.prescription_sources.get(name, ""),
+        )
         for name, mask in geometry.masks.items()
     }
     return Case(
         label,
         structures,
-        geometry.dose and _image(geometry.dose),
-        geometry.body and _region(geometry.body),
-        geometry.ct and _image(geometry.ct),
+        _image(geometry.dose) if geometry.dose else None,
+        _region(geometry.body) if geometry.body else None,
+        _image(geometry.ct) if geometry.ct else None,
         summary.gantry_angles_deg,
         summary.notes,
         summary.synthetic,

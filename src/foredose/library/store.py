@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
-from foredose.anatomy.examples import Example
+from foredose.anatomy.examples import Example, make_example
 from foredose.core.case import Case
 from foredose.core.errors import ForedoseError
 from foredose.core.protocol import Protocol
@@ -26,11 +26,13 @@ _SCHEMA = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     """CREATE TABLE cases (
         number INTEGER PRIMARY KEY AUTOINCREMENT, label TEXT NOT NULL UNIQUE COLLATE NOCASE, source TEXT NOT NULL,
-        source_key TEXT NOT NULL UNIQUE, digest TEXT NOT NULL UNIQUE, patient_hash TEXT NOT NULL, summary TEXT NOT NULL)""",
+        source_key TEXT NOT NULL UNIQUE, digest TEXT NOT NULL UNIQUE, patient_hash TEXT NOT NULL,
+        summary TEXT NOT NULL)""",
     "CREATE TABLE geometry (number INTEGER PRIMARY KEY REFERENCES cases ON DELETE CASCADE, content BLOB NOT NULL)",
     """CREATE TABLE features (
         number INTEGER PRIMARY KEY REFERENCES cases ON DELETE CASCADE, key TEXT NOT NULL, content BLOB NOT NULL)""",
-    "CREATE TABLE tags (number INTEGER REFERENCES cases ON DELETE CASCADE, tag TEXT COLLATE NOCASE, PRIMARY KEY (number, tag))",
+    "CREATE TABLE tags (number INTEGER REFERENCES cases ON DELETE CASCADE, tag TEXT COLLATE NOCASE, "
+    "PRIMARY KEY (number, tag))",
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
@@ -48,7 +50,9 @@ class StoredCase:
     summary: Summary
 
     def to_json(self) -> dict[str, Any]:
-        return {"case": self.label, "number": self.number, "source": self.source, "tags": self.tags} | asdict(self.summary)
+        return {"case": self.label, "number": self.number, "source": self.source, "tags": self.tags} | asdict(
+            self.summary
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,9 +108,13 @@ class Library:
                 yield database
                 database.execute("COMMIT")
         except sqlite3.OperationalError as error:
-            raise ForedoseError(f"{self.path} cannot be used: {error}. Nothing stored is lost; mend that and run again.") from None
+            raise ForedoseError(
+                f"{self.path} cannot be used: {error}. Nothing stored is lost; mend that and run again."
+            ) from None
         except (sqlite3.DatabaseError, zlib.error, ValueError):
-            raise ForedoseError(f"{self.path} is damaged, or is not a foredose library. Restore it, or give another file.") from None
+            raise ForedoseError(
+                f"{self.path} is damaged, or is not a foredose library. Restore it, or give another file."
+            ) from None
 
     @staticmethod
     def _setting(database: sqlite3.Connection, name: str) -> str:
@@ -118,24 +126,21 @@ class Library:
             return Protocol.from_dict(json.loads(self._setting(database, "protocol")), str(self.path))
 
     def set_protocol(self, protocol: Protocol) -> None:
-        """Corrections that the library has learned are kept, unless the protocol overrules them."""
         used = {name for case in self.cases() for name in case.summary.source_names}
         if missing := sorted(used - set(protocol.entries)):
             raise ForedoseError(
-                f"{self.path} holds {', '.join(missing)}, which protocol {protocol.name} lacks. Use a new library for it."
+                f"{self.path} holds {', '.join(missing)}, which protocol {protocol.name} lacks. "
+                "Use a new library for it."
             )
         with self._transaction(write=True) as database:
-            learned = json.loads(self._setting(database, "protocol"))["corrections"]
-            kept = {roi: name for roi, name in learned.items() if name in protocol.choices}
-            merged = protocol.model_copy(update={"corrections": kept | protocol.corrections})
-            database.execute("UPDATE settings SET value = ? WHERE name = 'protocol'", [merged.model_dump_json()])
+            database.execute("UPDATE settings SET value = ? WHERE name = 'protocol'", [protocol.model_dump_json()])
 
     def source_keys(self) -> dict[str, str]:
         """The label under which each set of source files was stored."""
         with self._transaction() as database:
             return dict(database.execute("SELECT source_key, label FROM cases"))
 
-    def add(self, record: Record, protocol: Protocol, tags: Iterable[str] = ()) -> tuple[Outcome, str]:
+    def add(self, record: Record, protocol: Protocol) -> tuple[Outcome, str]:
         """Store a case whose features were computed with this protocol. Returns what happened, and its label.
 
         The same files, matched anew, replace their case. Other files never do, even under the same label.
@@ -143,12 +148,13 @@ class Library:
         with self._transaction(write=True) as database:
             outcome: Outcome = "unchanged"
             row = database.execute("SELECT number, label FROM cases WHERE digest = ?", [record.digest]).fetchone()
-            has_same_files = database.execute("SELECT number, label FROM cases WHERE source_key = ?", [record.source_key]).fetchone()
+            has_same_files = database.execute(
+                "SELECT number, label FROM cases WHERE source_key = ?", [record.source_key]
+            ).fetchone()
             if row is None or row == has_same_files:
                 outcome = "unchanged" if row else "updated" if has_same_files else "added"
                 row = has_same_files or (None, self._free_label(database, record.label))
-                row = self._write(database, *row, record, feature_key(protocol)), row[1]
-            database.executemany("INSERT OR IGNORE INTO tags VALUES (?, ?)", [(row[0], tag) for tag in tags])
+                self._write(database, row[0], row[1], record, feature_key(protocol))
             return outcome, row[1]
 
     @staticmethod
@@ -159,39 +165,56 @@ class Library:
             free = f"{label}-{copy}"
         return free
 
-    def _write(self, database: sqlite3.Connection, number: int | None, label: str, record: Record, key: str) -> int:
+    def _write(self, database: sqlite3.Connection, number: int | None, label: str, record: Record, key: str) -> None:
         patient_hash = hmac.new(self._setting(database, "patient_salt").encode(), record.patient_key.encode(), "sha256")
         (stored,) = database.execute(
             """INSERT INTO cases VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (number) DO UPDATE
             SET source = excluded.source, digest = excluded.digest, summary = excluded.summary RETURNING number""",
-            [number, label, record.source, record.source_key, record.digest, patient_hash.hexdigest(), json.dumps(asdict(record.summary))],
+            [
+                number,
+                label,
+                record.source,
+                record.source_key,
+                record.digest,
+                patient_hash.hexdigest(),
+                json.dumps(asdict(record.summary)),
+            ],
         ).fetchone()
         database.execute("REPLACE INTO geometry VALUES (?, ?)", [stored, record.geometry])
         database.execute("REPLACE INTO features VALUES (?, ?, ?)", [stored, key, record.features])
-        return int(stored)
 
     def cases(self, tags: Collection[str] = ()) -> list[StoredCase]:
         """Those that have all these tags."""
         with self._transaction() as database:
             rows = database.execute(
-                """SELECT number, label, source, (SELECT json_group_array(tag) FROM tags WHERE number = cases.number), summary
-                FROM cases ORDER BY number"""
+                """SELECT number, label, source, (SELECT json_group_array(tag) FROM tags WHERE number = cases.number),
+                summary FROM cases ORDER BY number"""
             )
-            cases = [StoredCase(n, label, source, tuple(json.loads(own)), _SUMMARY.validate_json(s)) for n, label, source, own, s in rows]
+            cases = [
+                StoredCase(n, label, source, tuple(json.loads(own)), _SUMMARY.validate_json(s))
+                for n, label, source, own, s in rows
+            ]
         return [case for case in cases if {tag.lower() for tag in tags} <= {tag.lower() for tag in case.tags}]
 
     def numbers(self, labels: Iterable[str]) -> list[int]:
         with self._transaction() as database:
-            rows = {label: database.execute("SELECT number FROM cases WHERE label = ?", [label]).fetchone() for label in labels}
+            rows = {
+                label: database.execute("SELECT number FROM cases WHERE label = ?", [label]).fetchone()
+                for label in labels
+            }
         if missing := [label for label, row in rows.items() if row is None]:
-            raise ForedoseError(f"{self.path} has no case {', '.join(missing)}. `foredose cases` lists those that it has.")
+            raise ForedoseError(
+                f"{self.path} has no case {', '.join(missing)}. `foredose cases` lists those that it has."
+            )
         return [row[0] for row in rows.values()]
 
     def tag(self, labels: Iterable[str], *, add: Iterable[str] = (), remove: Iterable[str] = ()) -> None:
         numbers = self.numbers(labels)
         with self._transaction(write=True) as database:
             database.executemany("INSERT OR IGNORE INTO tags VALUES (?, ?)", [(n, tag) for tag in add for n in numbers])
-            database.executemany("DELETE FROM tags WHERE number = ? AND tag = ?", [(n, tag) for tag in remove for n in numbers])
+            database.executemany(
+                "DELETE FROM tags WHERE number = ? AND tag = ?", [(n, tag) for tag in remove for n in numbers]
+            )
 
     def remove(self, labels: Iterable[str]) -> None:
         numbers = self.numbers(labels)
@@ -214,7 +237,10 @@ class Library:
                 raise ForedoseError(f"{case.label} was removed from {self.path} meanwhile. Run again.")
             if row[1] == feature_key(protocol):
                 return TrainingCase(case.number, row[0], case.summary.synthetic, example_from(row[2]))
-        features = example_blob(self.load(case.label), protocol)
+        example = make_example(self.load(case.label), protocol)
         with self._transaction(write=True) as database:
-            database.execute("UPDATE features SET key = ?, content = ? WHERE number = ?", [feature_key(protocol), features, case.number])
-        return TrainingCase(case.number, row[0], case.summary.synthetic, example_from(features))
+            database.execute(
+                "UPDATE features SET key = ?, content = ? WHERE number = ?",
+                [feature_key(protocol), example_blob(example), case.number],
+            )
+        return TrainingCase(case.number, row[0], case.summary.synthetic, example)

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from foredose.anatomy.features import Anatomy
-from foredose.core.arrays import Floats
+from foredose.core.arrays import Floats, Ints, Mask
 from foredose.core.curves import VOLUME_SHARES, VOLUMES_PCT, valid
 from foredose.core.protocol import Protocol
 from foredose.models.cohort import FOLDS, Curves, PastPlan
@@ -35,14 +35,12 @@ class FirstStage:
     papers: list[Floats | None]
     """The ensemble's and the localized model's curves, if they had enough cases."""
 
-    @property
-    def spread(self) -> Floats:
-        return np.maximum(self.voxels.high - self.voxels.low, 1e-3)
-
 
 def _knot_features(stages: Sequence[FirstStage]) -> Floats:
     """(structures, knots, features)"""
-    median, *others = (np.array([getattr(s.voxels, part) for s in stages]) for part in ("median", "pooled", "low", "high"))
+    median, *others = (
+        np.array([getattr(s.voxels, part) for s in stages]) for part in ("median", "pooled", "low", "high")
+    )
     level = median[:, _KNOTS]
     steepness = median[:, (_KNOTS + 3).clip(max=len(VOLUMES_PCT) - 1)] - median[:, (_KNOTS - 3).clip(0)]
     bumps = [np.exp(-(((level - centre) / 0.2) ** 2)) for centre in np.linspace(0, 1, 5)]
@@ -74,7 +72,10 @@ class CurveCorrection:
         design = cls._design(scaling, stages, protocol)
         errors = (delivered - [stage.voxels.median for stage in stages])[:, _KNOTS]
         penalty = np.r_[np.full(scaling.mean.shape[1], 30.0), 0.1, np.full(len(families(protocol)), 4.0)]
-        fits = [median_regression(x, y, penalty=penalty, typical_error=_TYPICAL_ERROR) for x, y in zip(design, errors.T, strict=True)]
+        fits = [
+            median_regression(x, y, penalty=penalty, typical_error=_TYPICAL_ERROR)
+            for x, y in zip(design, errors.T, strict=True)
+        ]
         return cls(scaling, np.array(fits))
 
     @staticmethod
@@ -100,8 +101,12 @@ class SecondStage:
 
     def __call__(self, stages: Sequence[FirstStage], protocol: Protocol) -> Curves:
         shifts = self.contoured(_contoured(stages, protocol)) @ self.plan_level
-        curves = _corrected(self.corrections, stages, protocol) + shifts[:, None] * [stage.spread for stage in stages]
-        return {s.name: valid(self.weights[_kind(s)] @ _members(s, curve)) for s, curve in zip(stages, curves, strict=True)}
+        curves = _corrected(self.corrections, stages, protocol) + shifts[:, None] * [
+            stage.voxels.spread for stage in stages
+        ]
+        return {
+            s.name: valid(self.weights[_kind(s)] @ _members(s, curve)) for s, curve in zip(stages, curves, strict=True)
+        }
 
 
 def _kind(stage: FirstStage) -> str:
@@ -125,28 +130,33 @@ def fit_second_stage(cases: Sequence[tuple[PastPlan, list[FirstStage]]], protoco
     stages, delivered = [stage for _, stage in known], np.array([plan.curves[stage.name] for plan, stage in known])
     kinds, folds = np.array([_kind(stage) for stage in stages]), np.array([plan.fold for plan, _ in known])
     corrections = {
-        kind: CurveCorrection.fit([stages[i] for i in np.flatnonzero(kinds == kind)], delivered[kinds == kind], protocol)
+        kind: CurveCorrection.fit(
+            [stages[i] for i in np.flatnonzero(kinds == kind)], delivered[kinds == kind], protocol
+        )
         for kind in ("organs", "targets")
         if kind in kinds
     }
-    curves, spreads = _corrected(corrections, stages, protocol), np.array([stage.spread for stage in stages])
+    curves, spreads = _corrected(corrections, stages, protocol), np.array([stage.voxels.spread for stage in stages])
     scaling = Scaling.fit(_contoured(stages, protocol), margin=0.0, least_spread=0.2)
     contoured = scaling(_contoured(stages, protocol))
     surprise = (delivered - curves) @ VOLUME_SHARES / (spreads @ VOLUME_SHARES)
     plan_level = median_regression(contoured, surprise, penalty=400.0, typical_error=0.4)
     curves += (contoured @ plan_level)[:, None] * spreads
     members = np.array([_members(stage, curve) for stage, curve in zip(stages, curves, strict=True)])
-    weights = {kind: _stack(members[kinds == kind], delivered[kinds == kind], folds[kinds == kind]) for kind in ("organs", "targets")}
+    weights = {
+        kind: _stack(members[kinds == kind], delivered[kinds == kind], folds[kinds == kind])
+        for kind in ("organs", "targets")
+    }
     return SecondStage(corrections, scaling, plan_level, weights)
 
 
-def _stack(members: Floats, delivered: Floats, folds: Floats) -> Floats:
+def _stack(members: Floats, delivered: Floats, folds: Ints) -> Floats:
     """Non-negative weights if they beat the voxel model alone in cross-validation; else that model alone."""
     from foredose.regression.stacking import stacking_weights
 
     at_knots, truth = members[:, :, _KNOTS[1:-1]].swapaxes(1, 2), delivered[:, _KNOTS[1:-1]]
 
-    def fit(chosen: Floats) -> Floats:
+    def fit(chosen: Mask) -> Floats:
         x, y = at_knots[chosen].reshape(-1, len(MEMBERS)), truth[chosen].ravel()
         weights = alone
         # Reweighted, because the errors that count are absolute and not squared.
@@ -155,7 +165,7 @@ def _stack(members: Floats, delivered: Floats, folds: Floats) -> Floats:
             weights = stacking_weights(x * trust[:, None], y * trust)
         return weights
 
-    alone = np.eye(len(MEMBERS))[0]
+    alone: Floats = np.eye(len(MEMBERS))[0]
     if len(set(folds)) < 2:
         return alone
     stacked = sum(np.abs(truth[folds == f] - at_knots[folds == f] @ fit(folds != f)).sum() for f in range(FOLDS))

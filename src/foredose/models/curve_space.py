@@ -35,7 +35,7 @@ def _curves(volumes: Floats) -> Floats:
 class CurveSpace:
     """An organ's components are of volume against dose, as in the papers.
 
-    A target's DVH is a step that shifts sideways, which such components cannot follow, so its are of dose against volume.
+    A target's DVH is a step that shifts sideways, which those cannot follow, so its are of dose against volume.
     """
 
     components: Components

@@ -30,7 +30,9 @@ class StructureFit:
     typical_wrmse_pct: float
 
     def predict(self, anatomy: Anatomy) -> Floats:
-        return self.space.curves(np.einsum("sl,slf,f->s", self.weights, self.coefficients, np.r_[1, self.features(anatomy)]))
+        return self.space.curves(
+            np.einsum("sl,slf,f->s", self.weights, self.coefficients, np.r_[1, self.features(anatomy)])
+        )
 
 
 Ensemble = dict[str, StructureFit]
@@ -60,7 +62,9 @@ def fit_structure(
 
     def fit(chosen: list[PastPlan], *, cross_validate: bool) -> tuple[LinearFeatures, CurveSpace, StackedRegression]:
         features, rows = LinearFeatures.fit([plan.anatomy for plan in chosen], entry.name, generalised=False)
-        space, curves = CurveSpace.fit(np.array([p.curves[entry.name] for p in chosen]), is_target=isinstance(entry, Target))
+        space, curves = CurveSpace.fit(
+            np.array([p.curves[entry.name] for p in chosen]), is_target=isinstance(entry, Target)
+        )
         stack = StackedRegression(learners, weights, max_splits, cross_validate)
         return features, space, stack.fit(rows, space.components.scores(curves), [plan.patient for plan in chosen])
 
@@ -71,7 +75,9 @@ def fit_structure(
         held_out = space.curves(stack.held_out_.transpose(0, 2, 1))
         errors_pct = {
             plan.number: float(
-                np.median(wrmse_pct(curves, plan.curves[entry.name], entry.weighting, plan.anatomy.reference_gy(entry.name)))
+                np.median(
+                    wrmse_pct(curves, plan.curves[entry.name], entry.weighting, plan.anatomy.reference_gy(entry.name))
+                )
             )
             for plan, curves in zip(plans, held_out, strict=True)
         }

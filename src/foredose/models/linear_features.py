@@ -17,7 +17,9 @@ FEATURE_NAMES = (
 
 
 def _histograms(anatomies: Sequence[Anatomy], name: str, *, generalised: bool) -> Floats:
-    return np.array([(a.shapes[name].gdth if generalised else a.shapes[name].dth).ravel() for a in anatomies], dtype=float)
+    return np.array(
+        [(a.shapes[name].gdth if generalised else a.shapes[name].dth).ravel() for a in anatomies], dtype=float
+    )
 
 
 def _unscaled(anatomies: Sequence[Anatomy], name: str, scores: Floats) -> Floats:

@@ -26,7 +26,9 @@ def predict(anatomy: Anatomy, by_similarity: Sequence[PastPlan], size: int) -> t
         # In order of patient, so that each fold holds near and far cases and a patient's plans stay together.
         plans.sort(key=lambda plan: plan.patient)
         features, x = LinearFeatures.fit([plan.anatomy for plan in plans], name, generalised=True)
-        space, rows = CurveSpace.fit(np.array([p.curves[name] for p in plans]), is_target=name in anatomy.prescriptions_gy)
+        space, rows = CurveSpace.fit(
+            np.array([p.curves[name] for p in plans]), is_target=name in anatomy.prescriptions_gy
+        )
         scores = space.components.scores(rows)
         slopes = lasso(x, scores, ((rows - space.components.restore(scores)) ** 2).sum(axis=1))
         predicted[name], *others = space.curves(np.vstack([features(anatomy), x]) @ slopes.T)
@@ -38,7 +40,7 @@ def predict(anatomy: Anatomy, by_similarity: Sequence[PastPlan], size: int) -> t
 def lasso(features: Floats, scores: Floats, unexplained: Floats) -> Floats:
     """Slopes (scores, features) for centred inputs, at the one penalty with the least five-fold RMSE of the DVH.
 
-    The components are orthonormal, so a curve's squared error is its scores' plus the part that they leave `unexplained`.
+    The components are orthonormal, so a curve's squared error is its scores' plus what they leave `unexplained`.
     """
     count = features.shape[1]
     moments = fold_moments(features, scores)
@@ -48,6 +50,9 @@ def lasso(features: Floats, scores: Floats, unexplained: Floats) -> Floats:
     paths = np.array([[path(matrix, count, y, 1.0, penalties) for y in columns] for matrix in covariances])
     errors = np.zeros(len(penalties))
     for fold, held_out in enumerate(np.array_split(np.arange(len(features)), FOLDS)):
-        misses = paths[fold] @ (features[held_out] - means[fold, :count]).T - (scores[held_out] - means[fold, count:]).T[:, None]
+        misses = (
+            paths[fold] @ (features[held_out] - means[fold, :count]).T
+            - (scores[held_out] - means[fold, count:]).T[:, None]
+        )
         errors += np.sqrt((misses**2).sum(axis=0) + unexplained[held_out]).sum(axis=1)
     return np.asarray(paths[-1, :, errors.argmin()])

@@ -29,11 +29,17 @@ class Settings:
         from foredose.regression.learners import LEARNERS
 
         if self.method not in (*MAIN_METHODS, *LEARNERS):
-            raise ForedoseError(f"There is no method {self.method!r}. Use one of {', '.join((*MAIN_METHODS, *LEARNERS))}.")
+            raise ForedoseError(
+                f"There is no method {self.method!r}. Use one of {', '.join((*MAIN_METHODS, *LEARNERS))}."
+            )
         if self.weights_from is not None and not self.method == self.weights_from.method == "ensemble":
-            raise ForedoseError("Stacking weights pass only from one `ensemble` model to another. Use --method ensemble for both.")
+            raise ForedoseError(
+                "Stacking weights pass only from one `ensemble` model to another. Use --method ensemble for both."
+            )
         if self.seed < 0 or self.reference_cases < LEAST_PATIENTS:
-            raise ForedoseError(f"The seed must not be negative, and the reference set needs {LEAST_PATIENTS} cases or more.")
+            raise ForedoseError(
+                f"The seed must not be negative, and the reference set needs {LEAST_PATIENTS} cases or more."
+            )
 
     @property
     def filters(self) -> bool:

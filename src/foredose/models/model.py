@@ -1,5 +1,6 @@
 """A trained model: what it holds, and its estimate for an anatomy."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -56,7 +57,9 @@ class Predictor:
         return [(plan, s) for plan, s in ranked if plan.fold not in without_folds and plan.number not in dropped]
 
     def localized(self, anatomy: Anatomy, without_folds: Sequence[int | None]) -> tuple[Curves, dict[int, Curves]]:
-        return localized.predict(anatomy, [plan for plan, _ in self.by_similarity(anatomy, without_folds)], self.reference_cases)
+        return localized.predict(
+            anatomy, [plan for plan, _ in self.by_similarity(anatomy, without_folds)], self.reference_cases
+        )
 
     def estimate(self, anatomy: Anatomy, points: Points, fold: int | None) -> Estimate:
         """With a fold, from the fit that left it out."""
@@ -71,13 +74,15 @@ class Predictor:
         uses_localized = any(weights[2] > 0 for weights in fit.second_stage.weights.values())
         stages = first_stages(anatomy, voxels, linear, self.localized(anatomy, [fold])[0] if uses_localized else {})
         stages = [stage for stage in stages if self.protocol.entries[stage.name].family in self.families_seen]
-        return Estimate(fit.second_stage(stages, self.protocol), {stage.name: stage.spread for stage in stages})
+        return Estimate(fit.second_stage(stages, self.protocol), {stage.name: stage.voxels.spread for stage in stages})
 
     @cached_property
     def families_seen(self) -> set[str]:
         """Dose levels are told apart by their prescriptions, so one that was never seen is still a target."""
         entries = self.protocol.entries
-        return {entries[name].family for plan in self.plans for name in plan.curves} | {t.family for t in self.protocol.targets}
+        return {entries[name].family for plan in self.plans for name in plan.curves} | {
+            t.family for t in self.protocol.targets
+        }
 
 
 def first_stages(anatomy: Anatomy, voxels: dict[str, VoxelCurves], linear: Curves, local: Curves) -> list[FirstStage]:
@@ -111,19 +116,33 @@ class Model:
         return self.predictor.protocol
 
     @cached_property
+    def fingerprint(self) -> str:
+        """Ties a prediction to the commissioning report of the model that made it."""
+        curves = [curve for held in self.held_out for curve in held.curves.values()]
+        return hashlib.sha256(np.concatenate(curves).tobytes() + self.protocol.model_dump_json().encode()).hexdigest()[
+            :10
+        ]
+
+    @cached_property
     def ranges(self) -> TrainingRanges:
         return TrainingRanges([plan.anatomy for plan in self.predictor.plans])
 
     @cached_property
     def errors(self) -> dict[int, Curves]:
         """Held-out errors by case number."""
-        return {p.number: errors_of(p, held.curves) for p, held in zip(self.predictor.plans, self.held_out, strict=True)}
+        return {
+            p.number: errors_of(p, held.curves) for p, held in zip(self.predictor.plans, self.held_out, strict=True)
+        }
 
     @cached_property
     def highest_dose(self) -> float:
         """In any training plan, relative to its highest prescription."""
         plans = self.predictor.plans
-        return max(c[-1] * p.anatomy.reference_gy(name) / p.anatomy.top_gy for p in plans for name, c in p.curves.items())
+        return max(
+            float(c[-1]) * p.anatomy.reference_gy(name) / p.anatomy.top_gy
+            for p in plans
+            for name, c in p.curves.items()
+        )
 
     def fold_of(self, anatomy: Anatomy) -> int | None:
         """The fold of a patient who is among the training cases."""

@@ -42,7 +42,8 @@ class TrainingRanges:
             # Volumes are skewed: a margin of the whole range would never catch one that is too small.
             if not (0.7 * low if unit == "cc" else low - margin) <= value <= high + margin:
                 warnings.append(
-                    f"{name} is {f'{value:.4g} {unit}'.strip()}, outside the training cases' {low:.4g} to {high:.4g}. Check it: "
+                    f"{name} is {f'{value:.4g} {unit}'.strip()}, "
+                    f"outside the training cases' {low:.4g} to {high:.4g}. Check it: "
                     "the prediction is an extrapolation, and may be further off than its intervals say."
                 )
         return warnings

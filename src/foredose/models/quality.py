@@ -1,31 +1,43 @@
 """Whether a plan gives its organs more dose, all told, than was achievable."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from foredose.anatomy.features import Anatomy
-from foredose.core.arrays import Floats
 from foredose.core.curves import VOLUME_SHARES, VOLUMES_PCT
+from foredose.models.cohort import Curves
 
-_DEVIATIONS = 2.4
-_LEAST_EXCESS = 0.08
+_DOSE_FLOOR, _HUBER = 0.01, 0.05
+_DEVIATIONS = 2.5
+# However alike a cohort's plans are, a few percent more is not worth a replan.
+_LEAST_DEVIATION = 0.03
 
 
-def excess(anatomy: Anatomy, delivered: Mapping[str, Floats], predicted: Mapping[str, Floats]) -> float:
-    """The log ratio of delivered to predicted organ dose outside the targets, less the same ratio inside them.
+def excess(anatomy: Anatomy, delivered: Curves, predicted: Curves, error_sizes: Curves) -> float:
+    """The typical log ratio of delivered to predicted organ dose outside the targets, less the ratio inside them.
 
-    Dose that one organ takes from another cancels, and so does a plan's normalisation.
+    Each part of each curve counts by how precisely it is predicted. Dose that one organ takes from another cancels,
+    and so does a plan's normalisation.
     """
-    totals = np.full((2, 2), 0.01)
+    ratios, precisions, levels = [], [], []
     for name in sorted(delivered.keys() & predicted.keys()):
-        is_target = name in anatomy.prescriptions_gy
-        sparable = 1 if is_target else ((VOLUMES_PCT - 100 * anatomy.shapes[name].overlap) / 5).clip(0, 1)
-        totals[int(is_target)] += np.array([delivered[name], predicted[name]]) @ (VOLUME_SHARES * sparable)
-    organs, targets = np.log(totals[:, 0] / totals[:, 1])
-    return float(organs - targets)
+        ratio = np.log((delivered[name] + _DOSE_FLOOR) / (predicted[name] + _DOSE_FLOOR))
+        if name in anatomy.prescriptions_gy:
+            levels.append(ratio @ VOLUME_SHARES)
+        else:
+            sparable = ((VOLUMES_PCT - 100 * anatomy.shapes[name].overlap) / 5).clip(1e-6, 1)
+            ratios.append(ratio)
+            precisions.append(VOLUME_SHARES * sparable * ((predicted[name] + _DOSE_FLOOR) / error_sizes[name]) ** 2)
+    if not ratios:
+        return 0.0
+    typical = np.average(ratios, weights=precisions)
+    # Huber's mean, so that no single organ decides.
+    for _ in range(10):
+        typical = np.average(ratios, weights=precisions / np.maximum(np.abs(ratios - typical), _HUBER))
+    return float(typical - np.mean(levels or 0))
 
 
 @dataclass(frozen=True)
@@ -47,10 +59,13 @@ class UsualExcess:
             sound = values[values <= usual.limit]
         return usual
 
+    def deviations(self, value: float) -> float:
+        return (value - self.centre) / max(self.deviation, _LEAST_DEVIATION)
+
     def percent_over(self, value: float) -> float:
         return float(100 * np.expm1(value - self.centre))
 
     @property
     def limit(self) -> float:
         """A plan with more is inferior."""
-        return self.centre + max(_DEVIATIONS * self.deviation, _LEAST_EXCESS)
+        return self.centre + _DEVIATIONS * max(self.deviation, _LEAST_DEVIATION)

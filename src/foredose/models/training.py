@@ -7,11 +7,12 @@ from typing import TypeVar
 
 from foredose.anatomy.examples import Example
 from foredose.core.batch import Progress, in_threads, no_progress
+from foredose.core.curves import valid
 from foredose.core.errors import ForedoseError
 from foredose.core.protocol import Protocol
 from foredose.library.store import TrainingCase
 from foredose.models import ensemble
-from foredose.models.cohort import FOLDS, Curves, PastPlan, errors_of, number_patients
+from foredose.models.cohort import FOLDS, PastPlan, errors_of, number_patients
 from foredose.models.correction import FirstStage, fit_second_stage
 from foredose.models.ensemble import Ensemble
 from foredose.models.methods import LEAST_PATIENTS, MAIN_METHODS, Settings
@@ -27,7 +28,12 @@ _QUICK_SPLITS = 8
 _SCREENING_EFFORT = 0.3
 _FOLD_PAIRS = list(combinations(range(FOLDS), 2))
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+class TooFewCasesError(ForedoseError):
+    """The method needs more patients than there are."""
 
 
 @dataclass(frozen=True)
@@ -44,29 +50,43 @@ class Trained:
     dropped: list[Dropped]
 
 
-def train_model(cases: Sequence[TrainingCase], protocol: Protocol, settings: Settings, progress: Progress = no_progress) -> Trained:
+def train_model(
+    cases: Sequence[TrainingCase], protocol: Protocol, settings: Settings, progress: Progress = no_progress
+) -> Trained:
     examples = [case.example for case in cases]
-    patients = number_patients([c.patient_hash for c in cases], [e.anatomy for e in examples], settings.seed) if cases else []
+    hashes, anatomies = [case.patient_hash for case in cases], [example.anatomy for example in examples]
+    patients = number_patients(hashes, anatomies, settings.seed).tolist() if cases else []
     if (count := len(set(patients))) < LEAST_PATIENTS:
-        raise ForedoseError(
-            f"There are too few cases to train on: {len(cases)}, of {count} different patients. Import plans of at least "
+        raise TooFewCasesError(
+            f"There are too few cases to train on: {len(cases)}, of {count} different patients. "
+            "Import plans of at least "
             f"{LEAST_PATIENTS} patients; 20 or more give useful accuracy."
         )
-    plans = [PastPlan(c.number, int(p), c.example.anatomy, c.example.curves) for c, p in zip(cases, patients, strict=True)]
-    trainer = _Trainer(Predictor(settings.method, protocol, plans, settings.reference_cases), examples, settings, progress)
+    plans = [
+        PastPlan(c.number, int(p), c.example.anatomy, c.example.curves) for c, p in zip(cases, patients, strict=True)
+    ]
+    trainer = _Trainer(
+        Predictor(settings.method, protocol, plans, settings.reference_cases), examples, settings, progress
+    )
     predictor, dropped = trainer.fit()
 
-    estimates = trainer.held_out(predictor)
-    if not any(name not in plan.anatomy.prescriptions_gy for plan, e in zip(plans, estimates, strict=True) for name in e.curves):
-        raise ForedoseError("No organ is contoured in enough of the cases. Check the names with `foredose import --dry-run`.")
-    sound = [(p, e) for p, e in zip(plans, estimates, strict=True) if p.number not in predictor.dropped]
-    sizes = ErrorSizes.fit([(plan.anatomy, e, errors_of(plan, e.curves)) for plan, e in sound], protocol)
-    held_out = [
-        HeldOut(e.curves, sizes(plan.anatomy, e, protocol), excess(plan.anatomy, plan.curves, e.curves))
-        for plan, e in zip(plans, estimates, strict=True)
-    ]
+    sizes, held_out = _calibrate(predictor, trainer.held_out(predictor))
     usual = UsualExcess.fit([held.excess for held in held_out])
     return Trained(Model(predictor, held_out, sizes, usual, any(case.synthetic for case in cases)), dropped)
+
+
+def _calibrate(predictor: Predictor, estimates: Sequence[Estimate]) -> tuple[ErrorSizes, list[HeldOut]]:
+    pairs = list(zip(predictor.plans, estimates, strict=True))
+    sound = [(p.anatomy, e, errors_of(p, e.curves)) for p, e in pairs if p.number not in predictor.dropped]
+    if not any(name not in anatomy.prescriptions_gy for anatomy, _, errors in sound for name in errors):
+        raise TooFewCasesError(
+            "No organ is contoured in enough cases. Check the names with `foredose import --dry-run`."
+        )
+    error_sizes, held_out = ErrorSizes.fit(sound, predictor.protocol), []
+    for plan, estimate in pairs:
+        sizes = error_sizes(plan.anatomy, estimate, predictor.protocol)
+        held_out.append(HeldOut(estimate.curves, sizes, excess(plan.anatomy, plan.curves, estimate.curves, sizes)))
+    return error_sizes, held_out
 
 
 @dataclass
@@ -80,11 +100,15 @@ class _Trainer:
         if self.settings.method == "blend":
             return self._blend()
         if self.settings.method == "localized":
-            dropped = self._inferior([e.curves for e in self.held_out(self.predictor)]) if self.settings.filters else []
+            dropped = self._inferior(self.held_out(self.predictor)) if self.settings.filters else []
             return replace(self.predictor, dropped=tuple(case.number for case in dropped)), dropped
         ensembles = self._ensembles([*((fold,) for fold in range(FOLDS)), ()], FILTER_SHARE * self.settings.filters)
         dropped = [
-            Dropped(number, name, f"its cross-validated wRMSE is {error_pct:.1f}%, against a median of {fit.typical_wrmse_pct:.1f}%")
+            Dropped(
+                number,
+                name,
+                f"its cross-validated wRMSE is {error_pct:.1f}%, against a median of {fit.typical_wrmse_pct:.1f}%",
+            )
             for name, fit in ensembles[-1].items()
             for number, error_pct in fit.dropped_wrmse_pct.items()
         ]
@@ -92,7 +116,9 @@ class _Trainer:
 
     def held_out(self, predictor: Predictor) -> list[Estimate]:
         def estimate(case: int) -> Estimate:
-            return predictor.estimate(self.examples[case].anatomy, self.examples[case].points, predictor.plans[case].fold)
+            return predictor.estimate(
+                self.examples[case].anatomy, self.examples[case].points, predictor.plans[case].fold
+            )
 
         return self._each("Cross-validating", estimate, range(len(self.examples)))
 
@@ -125,14 +151,14 @@ class _Trainer:
         fits = dict(zip(jobs, self._each("Fitting linear models", fit, jobs), strict=True))
         return [{name: fitted for name in entries if (fitted := fits[folds, name])} for folds in left_out]
 
-    def _inferior(self, held_out: Sequence[Curves]) -> list[Dropped]:
-        plans = self.predictor.plans
-        excesses = [excess(plan.anatomy, plan.curves, curves) for plan, curves in zip(plans, held_out, strict=True)]
+    def _inferior(self, estimates: Sequence[Estimate]) -> list[Dropped]:
+        """At most a third: with more, the poor plans are the clinic's standard."""
+        plans, excesses = self.predictor.plans, [held.excess for held in _calibrate(self.predictor, estimates)[1]]
         usual = UsualExcess.fit(excesses)
-        worst = sorted(zip(excesses, plans, strict=True), key=lambda pair: -pair[0])[: len(plans) // 3]
+        reason = "its organs get {:.0f}% more dose than predicted without it, where sound plans stay within {:.0f}%"
         return [
-            Dropped(plan.number, "", f"its organs get {usual.percent_over(value):.0f}% more dose than predicted without it; sound plans stay within {usual.percent_over(usual.limit):.0f}%")
-            for value, plan in worst
+            Dropped(plan.number, "", reason.format(usual.percent_over(value), usual.percent_over(usual.limit)))
+            for value, plan in sorted(zip(excesses, plans, strict=True), key=lambda pair: -pair[0])[: len(plans) // 3]
             if value > usual.limit and plan.number not in self.settings.keep
         ]
 
@@ -140,13 +166,16 @@ class _Trainer:
         """Find inferior plans with quickly trained networks."""
         seed, protocol = self.settings.seed, self.predictor.protocol
         networks = self._each(
-            "Screening plans", lambda fold: points.fit(self._without([fold]), effort=_SCREENING_EFFORT, seed=seed + fold), range(FOLDS)
+            "Screening plans",
+            lambda fold: points.fit(self._without([fold]), effort=_SCREENING_EFFORT, seed=seed + fold),
+            range(FOLDS),
         )
 
-        def held_out(case: int) -> Curves:
+        def held_out(case: int) -> Estimate:
             example, network = self.examples[case], networks[self.predictor.plans[case].fold]
             quantiles = point_quantiles([network], points.scaling, example.anatomy, example.points, protocol)
-            return {name: curves.median for name, curves in voxel_curves(quantiles, example.anatomy).items()}
+            voxels = voxel_curves(quantiles, example.anatomy)
+            return Estimate({n: valid(v.median) for n, v in voxels.items()}, {n: v.spread for n, v in voxels.items()})
 
         return self._inferior([held_out(case) for case in range(len(self.examples))])
 
@@ -175,11 +204,15 @@ class _Trainer:
             own_networks = [networks[n] for n in unseen_by[fold]]
             quantiles = point_quantiles(own_networks, points.scaling, anatomy, self.examples[case].points, protocol)
             parts = {None: (quantiles, (fold,))} | {
-                sum(_FOLD_PAIRS[n]) - fold: (quantiles[k : k + 1], _FOLD_PAIRS[n]) for k, n in enumerate(unseen_by[fold])
+                sum(_FOLD_PAIRS[n]) - fold: (quantiles[k : k + 1], _FOLD_PAIRS[n])
+                for k, n in enumerate(unseen_by[fold])
             }
             return {
                 other: first_stages(
-                    anatomy, voxel_curves(part, anatomy), ensemble.predict(ensembles[folds], anatomy), self.predictor.localized(anatomy, folds)[0]
+                    anatomy,
+                    voxel_curves(part, anatomy),
+                    ensemble.predict(ensembles[folds], anatomy),
+                    self.predictor.localized(anatomy, folds)[0],
                 )
                 for other, (part, folds) in parts.items()
             }
@@ -190,7 +223,9 @@ class _Trainer:
             Fit(
                 ensembles[() if fold is None else (fold,)],
                 tuple(range(len(networks))) if fold is None else unseen_by[fold],
-                fit_second_stage([(plans[case], by_fold[fold]) for case, by_fold in staged if fold in by_fold], protocol),
+                fit_second_stage(
+                    [(plans[case], by_fold[fold]) for case, by_fold in staged if fold in by_fold], protocol
+                ),
             )
             for fold in (*range(FOLDS), None)
         ]

@@ -1,8 +1,8 @@
 """How far real plans fall from a prediction, learned from cross-validated errors.
 
-A small model gives the size of the error to expect along a curve. Each past error, divided by the size that was expected
-for it and multiplied by the size expected now, is one curve that this patient's plan could turn out to have. Bands,
-intervals and probabilities are all read from those scenarios.
+A small model gives the size of the error to expect along a curve. Each past error, divided by the size that was
+expected for it and multiplied by the size expected now, is one curve that this patient's plan could turn out to have.
+Bands, intervals and probabilities are all read from those scenarios.
 """
 
 from collections.abc import Sequence

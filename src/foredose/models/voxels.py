@@ -30,9 +30,14 @@ def families(protocol: Protocol) -> list[str]:
 
 
 def _inputs(anatomy: Anatomy, points: Points, protocol: Protocol) -> Floats:
-    """(structures, points, inputs): the point's own features, which structure it is in, and that structure's features."""
+    """(structures, points, inputs): the point's own features, its structure, and that structure's features."""
     entries = protocol.entries
-    whole_case = [np.log(anatomy.target_cc), np.log(anatomy.boost_cc), anatomy.prescription_ratio, len(anatomy.prescriptions_gy)]
+    whole_case = [
+        np.log(anatomy.target_cc),
+        np.log(anatomy.boost_cc),
+        anatomy.prescription_ratio,
+        len(anatomy.prescriptions_gy),
+    ]
     per_structure = np.column_stack(
         [
             [[entries[name].family == family for family in families(protocol)] for name in anatomy.shapes],
@@ -40,7 +45,9 @@ def _inputs(anatomy: Anatomy, points: Points, protocol: Protocol) -> Floats:
             points.means(*_MAIN_FEATURES),
         ]
     )
-    return np.concatenate([points.features, np.repeat(per_structure[:, None], POINTS, axis=1)], axis=2, dtype=np.float32)
+    return np.concatenate(
+        [points.features, np.repeat(per_structure[:, None], POINTS, axis=1)], axis=2, dtype=np.float32
+    )
 
 
 class TrainingPoints:
@@ -81,8 +88,14 @@ class VoxelCurves:
     pooled: Floats
     """Of all three together, which has the tails that a curve of medians lacks."""
 
+    @property
+    def spread(self) -> Floats:
+        return np.maximum(self.high - self.low, 1e-3)
 
-def point_quantiles(networks: Sequence[Network], scaling: Scaling, anatomy: Anatomy, points: Points, protocol: Protocol) -> Floats:
+
+def point_quantiles(
+    networks: Sequence[Network], scaling: Scaling, anatomy: Anatomy, points: Points, protocol: Protocol
+) -> Floats:
     """(networks, structures, quantiles, points), relative to the highest prescription."""
     inputs = scaling(_inputs(anatomy, points, protocol))
     outputs = np.array([network.predict(inputs.reshape(-1, inputs.shape[2])) for network in networks])
@@ -94,4 +107,7 @@ def voxel_curves(quantiles: Floats, anatomy: Anatomy) -> dict[str, VoxelCurves]:
     to_own = np.array([anatomy.top_gy / anatomy.reference_gy(name) for name in anatomy.shapes])
     doses = quantiles.mean(axis=0) * to_own[:, None, None]
     separate, pooled = from_samples(doses, SHARES), from_samples(doses.reshape(len(doses), -1), np.tile(SHARES, 3))
-    return {name: VoxelCurves(low, median, high, all_three) for name, (low, median, high), all_three in zip(anatomy.shapes, separate, pooled, strict=True)}
+    return {
+        name: VoxelCurves(low, median, high, all_three)
+        for name, (low, median, high), all_three in zip(anatomy.shapes, separate, pooled, strict=True)
+    }

@@ -23,7 +23,9 @@ class Components:
         variances, vectors = np.linalg.eigh(centred @ centred.T if is_wide else centred.T @ centred)
         kept = np.flatnonzero(variances > max(1e-9 * variances[-1], 1e-12))[::-1][:count]
         axes = np.zeros((count, rows.shape[1]))
-        axes[: len(kept)] = vectors[:, kept].T @ centred / np.sqrt(variances[kept, None]) if is_wide else vectors[:, kept].T
+        axes[: len(kept)] = (
+            vectors[:, kept].T @ centred / np.sqrt(variances[kept, None]) if is_wide else vectors[:, kept].T
+        )
         return cls(mean, axes * np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1))
 
     def scores(self, rows: Floats) -> Floats:

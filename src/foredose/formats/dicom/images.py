@@ -31,7 +31,9 @@ def read_dose(path: Path) -> Image:
         if offsets_mm[0] != 0:
             # PS3.3 C.8.8.3.2: offsets that do not start at zero are the planes' own z.
             if abs(offsets_mm[0] - corner_mm[2]) > 0.01 or abs(normal[2]) < 0.99:
-                raise CaseError("its GridFrameOffsetVector starts neither at 0 nor at its first plane. Export it again.")
+                raise CaseError(
+                    "its GridFrameOffsetVector starts neither at 0 nor at its first plane. Export it again."
+                )
             offsets_mm = (offsets_mm - offsets_mm[0]) * np.sign(normal[2])
         if not float(dose.DoseGridScaling) < 1e20:
             raise CaseError("its DoseGridScaling is absurd. Export it again.")
@@ -46,7 +48,9 @@ def read_ct(paths: list[Path]) -> Image:
         with reading(path):
             ct = read_dataset(path)
             Grid((0, 0, 0), (1, *ct.PixelSpacing), (len(paths), ct.Rows, ct.Columns))
-            planes.append(ct.pixel_array * np.float32(ct.get("RescaleSlope", 1)) + np.float32(ct.get("RescaleIntercept", 0)))
+            planes.append(
+                ct.pixel_array * np.float32(ct.get("RescaleSlope", 1)) + np.float32(ct.get("RescaleIntercept", 0))
+            )
             corners_mm.append(np.array(ct.ImagePositionPatient, dtype=float))
     with reading(paths[0].parent):
         return _image(ct, np.array(planes, dtype=np.float32), np.array(corners_mm))

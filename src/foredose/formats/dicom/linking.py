@@ -80,12 +80,15 @@ class _Archive:
         linked = self.with_uid("RTSTRUCT", (plan and plan.structure_set_uid) or dose.structure_set_uid, dose)
         if linked and dose.frames and linked[0].frames and not dose.frames & linked[0].frames:
             raise CaseError(
-                f"is in another frame of reference than its structure set {linked[0].path.name}. Export both from one plan."
+                f"is in another frame of reference than its structure set {linked[0].path.name}. "
+                "Export both from one plan."
             )
         in_frame = [header for frame in dose.frames for header in self.of("RTSTRUCT", "frame", frame)]
         found = linked or _nearest([header for header in in_frame if header.patient_id == dose.patient_id], dose)
         if len(found) > 1:
-            raise CaseError("fits several structure sets. Export its RTPLAN too, or give it a folder with the right one.")
+            raise CaseError(
+                "fits several structure sets. Export its RTPLAN too, or give it a folder with the right one."
+            )
         if not found and in_frame:
             raise CaseError("has another patient ID than the structure set, and no UID links them. Export both again.")
         if not found:

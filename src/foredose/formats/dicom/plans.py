@@ -65,5 +65,7 @@ def dose_parts(path: Path, *, by_beam: bool) -> list[int]:
         plans = _items(read_dataset(path), "ReferencedRTPlanSequence")
         groups = [group for plan in plans for group in _items(plan, "ReferencedFractionGroupSequence")]
         if by_beam:
-            return [int(beam.ReferencedBeamNumber) for group in groups for beam in _items(group, "ReferencedBeamSequence")]
+            return [
+                int(beam.ReferencedBeamNumber) for group in groups for beam in _items(group, "ReferencedBeamSequence")
+            ]
         return [int(group.ReferencedFractionGroupNumber) for group in groups]

@@ -44,7 +44,9 @@ class Slices:
         is_joined = is_even | ((np.diff(index) == 1) & ~self._is_void[index[:-1].clip(max=len(self._is_void) - 1)])
         if len(steps_mm) > 1:
             # Another ROI on planes of its own must not cut this one apart.
-            is_joined |= np.abs(steps_mm - np.median(steps_mm)) + np.median(steps_mm) - steps_mm.min() <= 2 * SAME_PLANE_MM
+            is_joined |= (
+                np.abs(steps_mm - np.median(steps_mm)) + np.median(steps_mm) - steps_mm.min() <= 2 * SAME_PLANE_MM
+            )
         below_mm, above_mm = np.r_[0, steps_mm * is_joined], np.r_[steps_mm * is_joined, 0]
         real = ~self._is_void
         lone_mm = np.interp(z_mm, (self._z_mm[:-1] + self._steps_mm / 2)[real], self._steps_mm[real])

@@ -44,10 +44,12 @@ class DicomSource:
             rois = read_rois(dataset, self.structures.path, frames)
             synthetic = dataset.get("StructureSetDescription") == SYNTHETIC_MARK
         plans = [read_plan(phase.plan.path) for phase in self.phases if phase.plan]
-        names = {number: roi.name for number, roi in rois.items()}
+        names: dict[int | str, str] = {number: roi.name for number, roi in rois.items()}
         planned_gy = [{names.get(key, str(key)): gy for key, gy in plan.prescriptions_gy.items()} for plan in plans]
         # One phase's prescription is not the total, and alternatives that differ settle nothing.
-        is_sum = any(len(p.doses) and (len(self.phases) > 1 or p.doses[0].summation == "MULTI_PLAN") for p in self.phases)
+        is_sum = any(
+            len(p.doses) and (len(self.phases) > 1 or p.doses[0].summation == "MULTI_PLAN") for p in self.phases
+        )
         agree = bool(plans) and not is_sum and all(gy == planned_gy[0] for gy in planned_gy)
         return Export(
             list(rois.values()),
@@ -91,7 +93,9 @@ def _phase_dose(phase: Phase) -> Image:
     if first.summation not in ("PLAN", "MULTI_PLAN", "FRACTION", "BEAM"):
         raise CaseError(f"{first.path} holds a {first.summation[:24]} dose, not a whole plan's. Export the plan dose.")
     if first.summation == "BEAM" and phase.plan is None:
-        raise CaseError(f"{first.path} is a beam dose, and without the RTPLAN a beam could be missing. Export that too.")
+        raise CaseError(
+            f"{first.path} is a beam dose, and without the RTPLAN a beam could be missing. Export that too."
+        )
     doses = {header: read_dose(header.path) for header in phase.doses if header.summation == first.summation}
     doses = {header: dose for header, dose in doses.items() if dose.values.any()}
     if not doses:

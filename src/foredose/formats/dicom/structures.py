@@ -38,13 +38,17 @@ def read_rois(dataset: Dataset, path: Path, dose_frames: frozenset[str]) -> dict
     if sum(len(data) for roi in loops.values() for data, _ in roi) > MAX_CONTOUR_BYTES:
         raise CaseError(f"its contours take more than the limit of {MAX_CONTOUR_BYTES:,} bytes. Export fewer ROIs.")
     observations = dataset.get("RTROIObservationsSequence") or []
-    external = {item.get("ReferencedROINumber") for item in observations if item.get("RTROIInterpretedType") == "EXTERNAL"}
+    external = {
+        item.get("ReferencedROINumber") for item in observations if item.get("RTROIInterpretedType") == "EXTERNAL"
+    }
     listed = {int(item.ROINumber): item for item in dataset.StructureSetROISequence}
     if len(listed) < len(dataset.StructureSetROISequence):
         raise CaseError("two ROIs share a number, so their contours cannot be told apart. Export it again.")
 
     z_mm = {number: _plane_z_mm(loops[number]) for number in listed}
-    slices = Slices(np.concatenate([[], *z_mm.values()]), np.concatenate([[], *(z_mm[n] for n in external & set(z_mm))]))
+    slices = Slices(
+        np.concatenate([[], *z_mm.values()]), np.concatenate([[], *(z_mm[n] for n in external & set(z_mm))])
+    )
     rois: dict[int, Roi] = {}
     for number, item in listed.items():
         name = str(item.get("ROIName") or f"ROI {number}").strip()

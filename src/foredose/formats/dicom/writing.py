@@ -65,7 +65,8 @@ def write_dicom(case: Case, folder: str | Path, *, patient_position: str = "HFS"
 
 def _item(**values: object) -> Dataset:
     item = Dataset()
-    item.update(values)
+    for keyword, value in values.items():
+        setattr(item, keyword, value)
     return item
 
 

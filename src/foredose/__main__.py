@@ -1,0 +1,3 @@
+from foredose.cli import main
+
+main()

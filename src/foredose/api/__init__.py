@@ -1,0 +1,1 @@
+"""The verbs of the product. The command line and the workbench are thin views over these."""

@@ -1,0 +1,26 @@
+"""What a verb returns for several cases."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from foredose.core.batch import Skipped
+from foredose.core.errors import ForedoseError
+
+_Result = TypeVar("_Result")
+
+
+class Batch(list[_Result]):
+    """The results for the cases that could be done. `skipped` names the others, and says why.
+
+    If no case could be done, the reasons are raised instead.
+    """
+
+    def __init__(self, outcomes: Iterable[_Result | Skipped]) -> None:
+        self.skipped: list[Skipped] = []
+        for outcome in outcomes:
+            if isinstance(outcome, Skipped):
+                self.skipped.append(outcome)
+            else:
+                self.append(outcome)
+        if self.skipped and not self:
+            raise ForedoseError("\n".join(map(str, self.skipped)))

@@ -1,0 +1,151 @@
+"""Fill a library, and list it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from foredose.api.reading import Cases, Pending, Prescriptions, Sheet, gather, read_answers, with_choices
+from foredose.core.batch import Progress, Skipped, for_each_case, no_progress
+from foredose.core.case import Case
+from foredose.core.errors import CaseError, ForedoseError
+from foredose.core.protocol import Protocol, load_protocol
+from foredose.formats.export import Source, content_key
+from foredose.formats.openkbp import OpenKbpSource
+from foredose.formats.proposals import learned_corrections, propose
+from foredose.formats.sheet import Row, write_sheet
+from foredose.library.records import Record, make_record
+from foredose.library.store import Library, StoredCase
+
+
+@dataclass
+class ImportSummary:
+    """Labels are as the library lists them."""
+
+    added: list[str] = field(default_factory=list)
+    updated: list[str] = field(default_factory=list)
+    unchanged: list[str] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Proposal:
+    rows: list[Row] = field(default_factory=list)
+    ready: list[str] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    """The cases that an import would skip."""
+
+
+def _protocol_for(
+    origins: list[Source | Case], library: str | Path | None, given: str | Path | Protocol | None
+) -> Protocol:
+    stored = Library(library).protocol if library and Library.exists(library) else None
+    if given is not None:
+        return load_protocol(given).with_corrections_of(stored) if stored else load_protocol(given)
+    if not stored and not all(isinstance(origin, OpenKbpSource) for origin in origins):
+        raise ForedoseError(
+            "A new library needs a protocol. Add --protocol head-and-neck, prostate or your own TOML file."
+        )
+    return stored or load_protocol("head-and-neck")
+
+
+def _prepare(case: Pending, stored: dict[str, str], *, with_ct: bool) -> Record | str:
+    """The record to store, or the label under which these very files are stored already."""
+    source_key = "" if isinstance(case.origin, Case) else content_key(case.origin.files)
+    if source_key in stored and not (case.choices.answers or case.choices.prescriptions_gy or with_ct):
+        return stored[source_key]
+    return make_record(case.read(with_dose=True, with_ct=with_ct), case.protocol, source_key)
+
+
+def import_cases(
+    cases: Cases,
+    library: str | Path,
+    *,
+    protocol: str | Path | Protocol | None = None,
+    sheet: Sheet = None,
+    prescriptions: Prescriptions = None,
+    sum_phases: bool = False,
+    with_ct: bool = False,
+    tags: Collection[str] = (),
+    progress: Progress = no_progress,
+) -> ImportSummary:
+    """Add past plans to a library, which is made if need be. Each case is stored whole or not at all."""
+    origins, skipped = gather(cases, with_dose=True, sum_phases=sum_phases)
+    chosen = _protocol_for(origins, library, protocol)
+    answers = read_answers(sheet, chosen)
+    learned = {
+        roi: name for roi, name in learned_corrections(answers, chosen).items() if chosen.corrections.get(roi) != name
+    }
+    chosen = chosen.model_copy(update={"corrections": chosen.corrections | learned})
+    pending = with_choices(origins, chosen, answers, prescriptions)
+    store = Library(library) if Library.exists(library) else None
+    if store and store.protocol != chosen:
+        store.set_protocol(chosen)
+
+    summary = ImportSummary(skipped=skipped)
+    summary.notes += [f"Remembered: {roi!r} is {name or 'left out'}." for roi, name in learned.items()]
+    job = partial(_prepare, stored=store.source_keys() if store else {}, with_ct=with_ct)
+    for record in for_each_case(
+        job, pending, "Importing", progress, threads=isinstance(origins[-1], Case) if origins else True
+    ):
+        if isinstance(record, Skipped):
+            summary.skipped.append(record)
+            continue
+        store = store or Library.create(library, chosen)
+        outcome, label = ("unchanged", record) if isinstance(record, str) else store.add(record, chosen)
+        getattr(summary, outcome).append(label)
+        if tags:
+            store.tag([label], add=tags)
+        if isinstance(record, Record) and outcome != "unchanged":
+            summary.notes += [f"{label}: {note}" for note in record.summary.notes]
+    return summary
+
+
+def _propose(case: Pending) -> tuple[str, list[Row], str]:
+    if isinstance(case.origin, Case):
+        raise CaseError("it is matched already. A dry run takes folders.")
+    return case.label, *propose(case.origin, case.protocol, case.choices)
+
+
+def propose_names(
+    cases: Cases,
+    sheet: str | Path | None = None,
+    *,
+    library: str | Path | None = None,
+    protocol: str | Path | Protocol | None = None,
+    prescriptions: Prescriptions = None,
+    sum_phases: bool = False,
+    progress: Progress = no_progress,
+) -> Proposal:
+    """A dry run: what each ROI would be taken for. Answers that the sheet already holds are used and kept."""
+    origins, skipped = gather(cases, with_dose=True, sum_phases=sum_phases)
+    chosen = _protocol_for(origins, library, protocol)
+    answers = read_answers(sheet if sheet and Path(sheet).exists() else None, chosen)
+    pending = with_choices(origins, chosen, answers, prescriptions, may_differ=True)
+    proposal = Proposal(skipped=skipped)
+    for result in for_each_case(_propose, pending, "Matching names", progress):
+        if isinstance(result, Skipped):
+            proposal.skipped.append(result)
+            continue
+        label, rows, obstacle = result
+        proposal.rows += rows
+        if obstacle:
+            proposal.skipped.append(Skipped(label, obstacle))
+        else:
+            proposal.ready.append(label)
+    if sheet:
+        listed = {row.case for row in proposal.rows}
+        kept = [
+            Row(case, roi, a.structure, a.prescription_gy)
+            for case in answers
+            if case not in listed
+            for roi, a in answers[case].items()
+        ]
+        write_sheet(Path(sheet), proposal.rows + kept, chosen)
+    return proposal
+
+
+def cases(library: str | Path, *, tags: Collection[str] = ()) -> list[StoredCase]:
+    """The library's cases that have all these tags."""
+    return Library(library).cases(tags)

@@ -1,0 +1,87 @@
+"""Train a model from a library."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from foredose.core.batch import Progress, in_threads, no_progress
+from foredose.core.errors import ForedoseError
+from foredose.core.files import write_text
+from foredose.evaluation import commissioning
+from foredose.evaluation.commissioning import Commissioning, DroppedCase
+from foredose.evaluation.errors import cross_validated
+from foredose.library.store import Library
+from foredose.models.methods import Settings
+from foredose.models.model import Model
+from foredose.models.storage import as_model, save_model
+from foredose.models.training import train_model
+from foredose.reports.pages import commissioning_page
+
+
+def report_path(model_path: str | Path) -> Path:
+    return Path(f"{model_path}.html")
+
+
+def train(
+    library: str | Path,
+    out: str | Path | None = None,
+    *,
+    method: str = "blend",
+    tags: Collection[str] = (),
+    keep: Collection[str] = (),
+    exclude: Collection[str] = (),
+    filter: bool | None = None,
+    weights_from: str | Path | Model | None = None,
+    reference_cases: int = 35,
+    seed: int = 0,
+    report: bool = True,
+    learning_curve: bool = False,
+    progress: Progress = no_progress,
+) -> Commissioning:
+    """Returns the model with its cross-validation. With `out`, saves it there, and its report beside it.
+
+    The cases in `keep` are never dropped by the filter; those in `exclude` are not used at all.
+    """
+    store = Library(library)
+    if out is not None:
+        _check_destination(Path(out))
+    settings = Settings(
+        method,
+        seed,
+        filter,
+        store.numbers(keep),
+        None if weights_from is None else as_model(weights_from),
+        reference_cases,
+    )
+    protocol, excluded = store.protocol, set(store.numbers(exclude))
+    stored = [case for case in store.cases(tags) if case.number not in excluded]
+    if tags and not stored:
+        raise ForedoseError(f"No case in {library} is tagged {' and '.join(tags)}. `foredose cases` lists the tags.")
+    labels = {case.number: case.label for case in stored}
+    cases = in_threads(lambda case: store.training_case(case, protocol), stored, "Reading the library", progress)
+
+    trained = train_model(cases, protocol, settings, progress)
+    if out is not None:
+        save_model(trained.model, out)
+    dropped = [DroppedCase(labels[case.number], case.structure, case.reason) for case in trained.dropped]
+    result = Commissioning(
+        trained.model, True, cross_validated(trained.model, labels), dropped=dropped, synthetic=trained.model.synthetic
+    )
+    if learning_curve:
+        result = replace(result, learning_curve=commissioning.learning_curve(trained.model, cases, settings, progress))
+    if out is not None:
+        # A report of an earlier model must not lie beside this one.
+        report_path(out).unlink(missing_ok=True)
+        if report:
+            result = replace(result, others=commissioning.peer_methods(cases, protocol, settings, labels, progress))
+            write_text(report_path(out), commissioning_page(result))
+    return result
+
+
+def _check_destination(out: Path) -> None:
+    if out.is_dir():
+        raise ForedoseError(f"{out} is a folder. Give the model a file name, such as {out / 'clinic.model'}.")
+    if out.exists():
+        with out.open("rb") as file:
+            if file.read(6) == b"SQLite":
+                raise ForedoseError(f"{out} is a library, and the model would replace it. Give the model another name.")

@@ -1,0 +1,51 @@
+"""The command line. Each command imports what it needs when it runs, so that --help stays quick."""
+
+import io
+import sys
+
+import typer
+
+from foredose import __version__
+from foredose.cli import library, models, plans
+from foredose.core.errors import ForedoseError
+
+app = typer.Typer(
+    help="Predict achievable DVHs and their tradeoffs from past plans. Research software, "
+    "not a cleared medical device.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(models.demo)
+app.command("import")(library.import_cases)
+for _command in (library.cases, plans.dvh, models.train, models.predict, models.check, models.evaluate):
+    app.command()(_command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"foredose {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(False, "--version", help="Show the version.", callback=_show_version, is_eager=True),
+) -> None:
+    pass
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="foredose")
+    except ForedoseError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(
+            f"Error: {error.filename or 'a file'}: {error.strerror or error}. Check the path, "
+            "its permissions and the free space."
+        )

@@ -1,0 +1,211 @@
+"""The commands that make and use a model."""
+
+import webbrowser
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import foredose
+from foredose.cli import options
+from foredose.cli.output import count, finish, progress, table, tell
+
+if TYPE_CHECKING:
+    from foredose.evaluation.commissioning import Commissioning
+
+
+def demo(
+    out: options.OutFolder = Path("foredose-demo"),
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Write the reports and exit.")] = False,
+) -> None:
+    """Train and predict on synthetic phantoms. Needs no data."""
+    with progress() as show:
+        made = foredose.demo(out, progress=show)
+    print("Everything here is synthetic.")
+    table(
+        ["What", "Where"],
+        [
+            ["A prediction", str(made.report)],
+            ["The model's report", str(made.commissioning)],
+            ["Checked plans", str(made.ranking)],
+        ],
+    )
+    if not no_browser:
+        webbrowser.open(made.report.resolve().as_uri())
+
+
+def _method(name: str) -> str:
+    from foredose.models.methods import Settings
+
+    try:
+        return Settings(name.lower()).method
+    except foredose.ForedoseError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def train(
+    library: options.Library,
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write. Its report goes to MODEL.html.")],
+    method: Annotated[
+        str,
+        typer.Option(
+            callback=_method,
+            help="blend, ensemble or localized; or one learner: stepwise, ridge, lasso, elastic-net-0.5 ...",
+        ),
+    ] = "blend",
+    tag: Annotated[list[str] | None, typer.Option(help="Train only on cases with this tag. Repeatable.")] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="LABEL", help="Overrule the filter for this case. Repeatable.")
+    ] = None,
+    exclude: Annotated[list[str] | None, typer.Option(metavar="LABEL", help="Leave this case out. Repeatable.")] = None,
+    filter: Annotated[
+        bool | None,
+        typer.Option(
+            "--filter/--no-filter", help="Drop outlying plans. On for blend and ensemble.", show_default=False
+        ),
+    ] = None,
+    weights_from: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Reuse this ensemble's stacking weights.")
+    ] = None,
+    reference_cases: Annotated[int, typer.Option(help="How many similar cases the hyperplane is built from.")] = 35,
+    seed: Annotated[int, typer.Option(min=0, help="The same library and seed give the same model.")] = 0,
+    learning_curve: Annotated[
+        bool, typer.Option("--learning-curve", help="Also measure accuracy against the number of cases.")
+    ] = False,
+    no_report: options.NoReport = False,
+) -> None:
+    """Train a model from a library, and cross-validate it."""
+    with progress() as show:
+        result = foredose.train(
+            library,
+            out,
+            method=method,
+            tags=tag or (),
+            keep=keep or (),
+            exclude=exclude or (),
+            filter=filter,
+            weights_from=weights_from,
+            reference_cases=reference_cases,
+            seed=seed,
+            report=not no_report,
+            learning_curve=learning_curve,
+            progress=show,
+        )
+    reasons = defaultdict(list)
+    for case in result.dropped:
+        reasons[case.case].append(
+            f"for {case.structure}: {case.reason}" if case.structure else f"because {case.reason}"
+        )
+    for label, why in reasons.items():
+        print(f"Dropped {label} {'; '.join(why)}.")
+    if reasons:
+        print("To overrule that, train with --keep LABEL.")
+    _print_accuracy(result)
+    for size, score_gy in result.learning_curve.items():
+        print(f"Trained on {size} patients: DVH score {score_gy:.2f} Gy")
+    print(f"Wrote {out}" + ("" if no_report else f" and its commissioning report {out}.html"))
+
+
+def _print_accuracy(result: "Commissioning") -> None:
+    summary = result.summary
+    rows = []
+    for name, entry in result.model.protocol.entries.items():
+        if name in summary["structures"]:
+            row = summary["structures"][name]["metrics"][str(entry.key_metric)]
+            rows.append(
+                [
+                    name,
+                    str(entry.key_metric),
+                    row["cases"],
+                    row["bias"],
+                    row["mean_error"],
+                    round(100 * row["coverage"]),
+                ]
+            )
+    table(["Structure", "Metric", "Cases", "Bias", "Mean error", "In 90% interval [%]"], rows)
+    cases = count(summary["cases"], "synthetic case" if result.synthetic else "case")
+    how = f"Cross-validated on {cases}" if result.is_cross_validated else f"On {cases}"
+    rmse = "" if summary["organ_rmse_pct"] is None else f", organ DVH RMSE {summary['organ_rmse_pct']:.1f}%"
+    print(f"{how}: DVH score {summary['dvh_score_gy']:.2f} Gy{rmse}.")
+
+
+def predict(
+    model: options.Model,
+    cases: options.Cases,
+    out: options.OutFolder,
+    at: options.At = "",
+    no_report: options.NoReport = False,
+    sheet: options.Sheet = None,
+    prescription: options.Prescriptions = None,
+) -> None:
+    """Predict DVHs and tradeoffs from contours. Never reads dose."""
+    position, given = options.position(at), options.prescriptions(prescription)
+    with progress() as show:
+        predictions = foredose.predict(
+            model, cases, out, at=position, report=not no_report, sheet=sheet, prescriptions=given, progress=show
+        )
+    for prediction in predictions:
+        for warning in prediction.warnings:
+            tell(f"{prediction.case}: {warning}")
+    print(f"Wrote {count(len(predictions), 'prediction')} to {out}")
+    finish(predictions.skipped)
+
+
+def check(
+    model: options.Model,
+    cases: options.Cases,
+    out: options.OutFolder,
+    no_report: options.NoReport = False,
+    sheet: options.Sheet = None,
+    prescription: options.Prescriptions = None,
+    sum_phases: options.SumPhases = False,
+) -> None:
+    """Judge finished plans against what was achievable, and rank them."""
+    given = options.prescriptions(prescription)
+    with progress() as show:
+        plans = foredose.check(
+            model,
+            cases,
+            out,
+            report=not no_report,
+            sheet=sheet,
+            prescriptions=given,
+            sum_phases=sum_phases,
+            progress=show,
+        )
+    table(
+        ["Case", "Verdict", "Organ dose [%]", "Warnings", "Against the prediction"],
+        [[plan.case, plan.verdict, round(plan.excess_pct), len(plan.warnings), plan.summary] for plan in plans],
+    )
+    print(f"{sum(plan.flagged for plan in plans)} of {count(len(plans), 'plan')} flagged. See {out / 'ranking.html'}")
+    finish(plans.skipped)
+
+
+def evaluate(
+    model: options.Model,
+    cases: options.Cases,
+    out: options.OutFolder,
+    against: Annotated[
+        list[Path] | None, typer.Option(metavar="MODEL", help="Another model to compare with. Repeatable.")
+    ] = None,
+    sheet: options.Sheet = None,
+    prescription: options.Prescriptions = None,
+    sum_phases: options.SumPhases = False,
+) -> None:
+    """Measure a model's accuracy on finished plans."""
+    given = options.prescriptions(prescription)
+    with progress() as show:
+        result = foredose.evaluate(
+            model,
+            cases,
+            out,
+            against=against or (),
+            sheet=sheet,
+            prescriptions=given,
+            sum_phases=sum_phases,
+            progress=show,
+        )
+    _print_accuracy(result)
+    print(f"Wrote {out / 'evaluation.html'}")
+    finish(result.skipped)

@@ -1,0 +1,81 @@
+"""Progress, tables and messages. Results go to stdout and everything else to stderr."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import typer
+
+if TYPE_CHECKING:
+    from foredose.core.batch import Progress, Skipped
+
+_LOG_EVERY_S = 5.0
+
+
+def _printable(text: str) -> str:
+    """ROI names come from files, and must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def tell(message: str) -> None:
+    print(_printable(message), file=sys.stderr)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+@contextmanager
+def progress() -> Iterator["Progress"]:
+    if not sys.stderr.isatty():
+        last_s = time.monotonic()
+
+        def log(step: str, done: int, total: int) -> None:
+            nonlocal last_s
+            if (done == 0 and total > 1) or time.monotonic() - last_s > _LOG_EVERY_S:
+                last_s = time.monotonic()
+                tell(f"{step}: {done} of {total}")
+
+        yield log
+        return
+    from rich.console import Console
+    from rich.progress import Progress as Bars
+
+    with Bars(console=Console(stderr=True), transient=True) as bars:
+        task = bars.add_task("Starting", total=None)
+
+        def show(step: str, done: int, total: int) -> None:
+            if done == 0:
+                bars.reset(task)
+            bars.update(task, description=step, completed=done, total=total)
+
+        yield show
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Never wrapped or cut, so that it survives a pipe."""
+    values = list(rows)
+    cells = [
+        list(header),
+        *(
+            [f"{c:.2f}" if isinstance(c, float) else "-" if c is None else _printable(str(c)) for c in row]
+            for row in values
+        ),
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    is_text = [any(isinstance(row[i], str) for row in values) for i in range(len(header))]
+    for row in cells:
+        print(
+            "  ".join(
+                c.ljust(w) if text else c.rjust(w) for c, w, text in zip(row, widths, is_text, strict=True)
+            ).rstrip()
+        )
+
+
+def finish(skipped: Sequence["Skipped"]) -> None:
+    for case in skipped:
+        tell(f"Skipped {case}")
+    if skipped:
+        raise typer.Exit(1)

@@ -1,0 +1,61 @@
+"""The commands that measure plans."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import foredose
+from foredose.cli import options
+from foredose.cli.output import finish, progress, table, tell
+
+
+def dvh(
+    cases: options.Cases,
+    metric: Annotated[
+        list[str] | None, typer.Option(metavar="M", help="Such as D95%[Gy], V20Gy[%] or gEUD(a=4). Repeatable.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    curves: Annotated[bool, typer.Option("--curves", help="Add the curves to the JSON.")] = False,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also draw the curves.")] = None,
+    prescription: Annotated[
+        str | None, typer.Option(metavar="DOSE", help="What metrics in percent refer to, such as 70Gy.")
+    ] = None,
+    sum_phases: options.SumPhases = False,
+) -> None:
+    """Measure every ROI of finished plans."""
+    if (as_json and as_csv) or (curves and not as_json):
+        raise typer.BadParameter("give --json or --csv, and --curves only with --json")
+    if plot and plot.suffix.lower() != ".html":
+        raise typer.BadParameter("the plot is a web page, so its name must end in .html", param_hint="--plot")
+    from foredose.api.measuring import DEFAULT_METRICS
+    from foredose.core.batch import Skipped
+
+    metrics = list(dict.fromkeys(metric or DEFAULT_METRICS))
+    with progress() as show:
+        plans = foredose.dvh(cases, metrics, prescription=prescription, sum_phases=sum_phases, progress=show)
+    rows = [
+        [plan.case, name, roi.volume_cc, *roi.metrics.values()]
+        for plan in plans
+        for name, roi in plan.structures.items()
+    ]
+    if as_json:
+        print(json.dumps([plan.to_json(curves=curves) for plan in plans], indent=None if curves else 1))
+    elif as_csv:
+        from foredose.formats.sheet import csv_text
+
+        rounded = ([round(cell, 4) if isinstance(cell, float) else cell for cell in row] for row in rows)
+        print(csv_text([["case", "roi", "volume_cc", *metrics], *rounded]), end="")
+    else:
+        table(["Case", "ROI", "Volume[cc]", *metrics], rows)
+    if plot:
+        from foredose.core.files import write_text
+        from foredose.reports.pages import dose_page
+
+        write_text(plot, dose_page(plans))
+    for plan in plans:
+        for warning in plan.warnings:
+            tell(f"{plan.case}: {warning}")
+    finish([*plans.skipped, *(Skipped(plan.case, fault) for plan in plans for fault in plan.faults)])

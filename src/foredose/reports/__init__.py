@@ -1,0 +1,1 @@
+"""Self-contained HTML pages: no script, no network, fit to print."""

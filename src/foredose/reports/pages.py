@@ -1,0 +1,75 @@
+"""Fill the templates. Whatever comes from a user's files is escaped."""
+
+from collections.abc import Sequence
+from datetime import date
+from typing import TYPE_CHECKING
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from foredose import __version__
+from foredose.reports.charts import Axes, Pen, pens
+
+if TYPE_CHECKING:
+    from foredose.core.batch import Skipped
+    from foredose.core.protocol import Protocol
+    from foredose.evaluation.check import PlanCheck
+    from foredose.evaluation.commissioning import Commissioning
+    from foredose.evaluation.dose_report import PlanDose
+    from foredose.tradeoffs.prediction import Prediction
+
+
+def _number(value: float | None, digits: int = 1, sign: str = "") -> str:
+    return "-" if value is None else f"{round(value, digits) + 0:{sign}.{digits}f}"
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{100 * share:.0f}%"
+
+
+def _chance(probability: float) -> str:
+    return ">99%" if probability > 0.99 else "<1%" if probability < 0.01 else _percent(probability)
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("foredose.reports"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters |= {"n": _number, "percent": _percent, "chance": _chance}
+_TEMPLATES.globals |= {"Axes": Axes, "pens_for": pens, "version": __version__, "today": date.today}
+
+
+def protocol_pens(protocol: "Protocol") -> dict[str, Pen]:
+    return pens((organ.name for organ in protocol.organs), (target.name for target in protocol.targets))
+
+
+def patient_page(prediction: "Prediction", plan: "PlanCheck | None" = None) -> str:
+    return _TEMPLATES.get_template("patient.html").render(
+        prediction=prediction, plan=plan, pens=protocol_pens(prediction.model.protocol), synthetic=prediction.synthetic
+    )
+
+
+def ranking_page(plans: Sequence["PlanCheck"], skipped: Sequence["Skipped"], *, linked: bool) -> str:
+    synthetic = any(plan.prediction.synthetic for plan in plans)
+    return _TEMPLATES.get_template("ranking.html").render(
+        plans=plans, skipped=skipped, linked=linked, synthetic=synthetic
+    )
+
+
+def commissioning_page(result: "Commissioning") -> str:
+    from foredose.models.correction import MEMBERS
+    from foredose.models.linear_features import FEATURE_NAMES
+
+    return _TEMPLATES.get_template("commissioning.html").render(
+        result=result,
+        pens=protocol_pens(result.model.protocol),
+        features=FEATURE_NAMES,
+        members=MEMBERS,
+        synthetic=result.synthetic,
+    )
+
+
+def dose_page(plans: Sequence["PlanDose"]) -> str:
+    return _TEMPLATES.get_template("dose.html").render(plans=plans, synthetic=any(plan.synthetic for plan in plans))

@@ -1,0 +1,62 @@
+"""Phantom cases whose plans hold known tradeoffs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.ndimage import distance_transform_edt, gaussian_filter
+
+from foredose.core.arrays import Floats
+from foredose.core.case import Case, Image, Structure
+from foredose.core.errors import ForedoseError
+from foredose.core.grid import Region
+from foredose.synthetic.anatomies import Phantom, head_and_neck, prostate
+
+_SITES = {"head-and-neck": head_and_neck, "prostate": prostate}
+# How far one standard deviation of each planted choice changes the organs' dose, as a log ratio.
+_STRENGTHS = (0.24, 0.15, 0.10)
+
+
+def phantom_case(
+    number: int, site: str = "head-and-neck", *, choices: Sequence[float] | None = None, organ_excess: float = 0.0
+) -> Case:
+    """The same number always gives the same case.
+
+    `choices` is the plan's place on the three planted tradeoffs, in standard deviations; by default it is random.
+    `organ_excess` spoils the plan: 0.3 gives the organs 30% more dose outside the targets.
+    """
+    if site not in _SITES:
+        raise ForedoseError(f"There is no phantom for {site!r}. Use one of {', '.join(_SITES)}.")
+    random = np.random.default_rng([number, len(site)])
+    phantom = _SITES[site](random)
+    drawn = random.normal(size=len(_STRENGTHS)).clip(-2.5, 2.5)
+    dose_gy = _dose_gy(phantom, drawn if choices is None else np.array(choices), organ_excess) * random.normal(1, 0.003)
+    grid = phantom.grid
+    structures = {
+        name: Structure(name, Region(grid, mask).cropped(), gy, "plan") for name, (gy, mask) in phantom.targets.items()
+    }
+    structures |= {name: Structure(name, Region(grid, mask).cropped()) for name, mask in phantom.organs.items()}
+    label = f"synthetic-{number:03d}"
+    dose = Image(grid, dose_gy.astype(np.float32))
+    return Case(label, structures, dose, Region(grid, phantom.body), synthetic=True, patient_key=f"{site} {label}")
+
+
+def _dose_gy(phantom: Phantom, choices: Floats, organ_excess: float) -> Floats:
+    voxel_mm = phantom.grid.spacing_mm[0]
+    dose_gy = np.zeros(phantom.grid.shape)
+    for prescription_gy, mask in phantom.targets.values():
+        distance_mm = distance_transform_edt(~mask, sampling=(3 * voxel_mm, voxel_mm, voxel_mm))
+        rounded = 0.97 + 0.08 * gaussian_filter(mask.astype(float), 1.5)
+        dose_gy = np.maximum(
+            dose_gy, prescription_gy * rounded * (0.4 * np.exp(-distance_mm / 12) + 0.6 * np.exp(-distance_mm / 70))
+        )
+
+    effort, coverage = dict.fromkeys(phantom.organs, 0.45 - np.log1p(organ_excess)), 1.0
+    for (spared, paying), choice, strength in zip(phantom.rivals, choices, _STRENGTHS, strict=True):
+        for name in effort:
+            effort[name] += choice * strength * ((name in spared) - 0.7 * (name in paying))
+        coverage -= 0 if paying else 0.01 * choice
+    sparing = sum(
+        effort[name] * (2 * gaussian_filter(mask.astype(float), 1)).clip(max=1) for name, mask in phantom.organs.items()
+    )
+    in_target = np.any([mask for _, mask in phantom.targets.values()], axis=0)
+    return np.asarray(dose_gy * np.where(in_target, coverage, np.exp(-sparing).clip(max=1.15)) * phantom.body)

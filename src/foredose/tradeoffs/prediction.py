@@ -1,0 +1,251 @@
+"""A patient's prediction, at any position on the hyperplane."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from foredose import __version__
+from foredose.anatomy.patient import Patient
+from foredose.core.arrays import Floats
+from foredose.core.curves import VOLUME_SHARES, as_dvh, from_samples, valid
+from foredose.core.dvh import Dvh
+from foredose.core.errors import CaseError, ForedoseError
+from foredose.models.cohort import errors_of, patients_with
+from foredose.models.ensemble import LEAST_PATIENTS
+from foredose.models.model import Model
+from foredose.models.outcome import Outcome
+from foredose.tradeoffs.hyperplane import DIRECTIONS, Hyperplane, fit_hyperplane
+from foredose.tradeoffs.wording import Tradeoff, describe
+
+SAMPLED_SD = (-2, -1, 1, 2)
+EXPLORED_SD = 3.0
+_MOST_SD = 1000
+
+
+@dataclass(frozen=True)
+class SimilarCase:
+    number: int
+    """In the library that the model was trained from."""
+    dissimilarity: float
+    prescriptions_gy: tuple[float, ...]
+    key_metrics_gy: dict[str, float]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prediction:
+    model: Model
+    patient: Patient
+    fold: int | None
+    """If the patient is among the training cases: the fold that was left out to predict it."""
+    centre_gy: dict[str, Floats]
+    """The curves of the organs and dose levels at the origin of the hyperplane."""
+    error_sizes_gy: dict[str, Floats]
+    hyperplane: Hyperplane
+    similar_cases: list[SimilarCase]
+    cautions: list[str]
+    position: Floats = field(default_factory=lambda: np.zeros(0))
+    """In standard deviations along each direction."""
+
+    def __repr__(self) -> str:
+        return f"Prediction({self.case!r}, at {self.position.round(2).tolist()})"
+
+    @property
+    def case(self) -> str:
+        return self.patient.label
+
+    @property
+    def warnings(self) -> list[str]:
+        if np.linalg.norm(self.position) <= EXPLORED_SD:
+            return self.cautions
+        return [
+            *self.cautions,
+            f"This position is over {EXPLORED_SD:g} SD out, beyond past plans. It may not be achievable.",
+        ]
+
+    def at(self, position: Sequence[float] | Floats) -> "Prediction":
+        """Directions that are left out stay at zero."""
+        given, count = np.array(position, dtype=float), len(self.hyperplane.explained)
+        if given.ndim != 1 or not (np.abs(given) <= _MOST_SD).all():
+            raise ForedoseError(f"A position is a list of numbers between -{_MOST_SD} and {_MOST_SD}, not {position}.")
+        if given[count:].any():
+            raise CaseError(
+                f"the hyperplane has {count} directions, but the position has {len(given)} numbers. Give fewer."
+            )
+        return replace(self, position=np.r_[given, np.zeros(count)][:count])
+
+    def samples(self) -> list["Prediction"]:
+        """The paper's twelve: at -2, -1, +1 and +2 SD along each direction in turn."""
+        return [self.at(sd * axis) for axis in np.eye(len(self.position)) for sd in SAMPLED_SD]
+
+    def project(self, delivered_gy: Mapping[str, Floats]) -> "Prediction":
+        """The position that comes closest to a plan's curves."""
+        return self.at(
+            self.hyperplane.project({n: delivered_gy[n] - gy for n, gy in self.centre_gy.items() if n in delivered_gy})
+        )
+
+    @cached_property
+    def curves_gy(self) -> dict[str, Floats]:
+        """Of the organs and dose levels, at this position."""
+        ceiling_gy = self.model.highest_dose * self.patient.anatomy.top_gy
+        return {
+            name: valid(curve_gy + self.hyperplane.shift_gy(name, self.position)).clip(
+                max=max(ceiling_gy, curve_gy[-1])
+            )
+            for name, curve_gy in self.centre_gy.items()
+        }
+
+    def _joined(self, name: str, curves_gy: Sequence[Floats]) -> Dvh:
+        """A nested target's curve is that of its own level and the higher ones together."""
+        contoured = self.patient.structures[name]
+        if len(curves_gy) == 1:
+            return as_dvh(curves_gy[0], contoured.volume_cc)
+        count = min(map(len, curves_gy))
+        shares = np.outer(list(contoured.parts.values()), VOLUME_SHARES).ravel()
+        return as_dvh(
+            from_samples(np.concatenate([gy[:count] for gy in curves_gy], axis=-1), shares), contoured.volume_cc
+        )
+
+    @cached_property
+    def dvhs(self) -> dict[str, Dvh]:
+        """Of the structures as they were contoured."""
+        drawn = {name: s for name, s in self.patient.structures.items() if name in self.centre_gy}
+        return {name: self._joined(name, [self.curves_gy[part] for part in s.parts]) for name, s in drawn.items()}
+
+    @cached_property
+    def structures(self) -> dict[str, Outcome]:
+        scenarios_gy = {
+            name: valid(gy + self.model.surprises(name, self.fold) * self.error_sizes_gy[name])
+            for name, gy in self.curves_gy.items()
+        }
+        entries, outcomes = self.model.protocol.entries, {}
+        for name, dvh in self.dvhs.items():
+            drawn = self.patient.structures[name]
+            scenarios = self._joined(name, [scenarios_gy[part] for part in drawn.parts])
+            outcomes[name] = Outcome(
+                entries[name], drawn.source_name, self.patient.anatomy.reference_gy(name), dvh, scenarios
+            )
+        return outcomes
+
+    @cached_property
+    def key_metrics_gy(self) -> dict[str, float]:
+        entries = self.model.protocol.entries
+        return {name: float(entries[name].key_metric.read(dvh)) for name, dvh in self.dvhs.items()}
+
+    @cached_property
+    def tradeoffs(self) -> list[Tradeoff]:
+        """What one standard deviation along each direction does, from the origin."""
+        origin_gy, tradeoffs = self.at([]).key_metrics_gy, []
+        for axis, explained in zip(np.eye(len(self.position)), self.hyperplane.explained, strict=True):
+            changes_gy = {name: gy - origin_gy[name] for name, gy in self.at(axis).key_metrics_gy.items()}
+            tradeoffs.append(describe(changes_gy, float(explained), self.model.protocol))
+        return tradeoffs
+
+    @property
+    def synthetic(self) -> bool:
+        return self.model.synthetic or self.patient.synthetic
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "case": self.case,
+            "warnings": self.warnings,
+            "foredose": __version__,
+            "model": self.model.fingerprint,
+            "method": self.model.method,
+            "protocol": self.model.protocol.name,
+            "synthetic": self.synthetic,
+            "position": self.position.tolist(),
+            "structures": {name: outcome.to_json() for name, outcome in self.structures.items()},
+            "tradeoffs": [
+                vars(t) | {"explained": round(t.explained, 4), "changes_gy": _rounded(t.changes_gy)}
+                for t in self.tradeoffs
+            ],
+            "samples": [
+                {"position": (s.position + 0).tolist(), "key_metrics_gy": _rounded(s.key_metrics_gy)}
+                for s in self.samples()
+            ],
+            "similar_cases": [
+                vars(case) | {"key_metrics_gy": _rounded(case.key_metrics_gy)} for case in self.similar_cases
+            ],
+        }
+
+
+def _rounded(values: Mapping[str, float]) -> dict[str, float]:
+    return {name: round(value, 3) for name, value in values.items()}
+
+
+def predict_patient(
+    model: Model, patient: Patient, *, directions: int = DIRECTIONS, organs_only: bool = False
+) -> Prediction:
+    """`organs_only` leaves the targets off the hyperplane, as the 2020 paper does. That hides the price in coverage."""
+    anatomy, predictor = patient.anatomy, model.predictor
+    fold = model.fold_of(anatomy)
+    estimate = predictor.estimate(anatomy, patient.points, fold)
+    sizes = model.error_sizes(anatomy, estimate, model.protocol)
+    known = {name for name in estimate.curves if len(model.surprises(name, fold))}
+    names = [name for name, structure in patient.structures.items() if known.issuperset(structure.parts)]
+    if next(iter(anatomy.prescriptions_gy)) not in names:
+        raise CaseError("the model has too few cases of its highest dose level. Train it on more plans like this one.")
+
+    references = predictor.by_similarity(anatomy, [fold])[: predictor.reference_cases]
+    errors = model.errors
+    if model.method == "localized":
+        fitted = predictor.localized(anatomy, [fold])[1]
+        errors = {plan.number: errors_of(plan, fitted.get(plan.number, {})) for plan, _ in references}
+    residuals_gy = [
+        {n: error * anatomy.reference_gy(n) for n, error in errors[plan.number].items()} for plan, _ in references
+    ]
+    moving = [name for name in names if not (organs_only and name in anatomy.prescriptions_gy)]
+    hyperplane = fit_hyperplane(residuals_gy, moving, directions)
+
+    entries = model.protocol.entries
+    similar = [
+        SimilarCase(
+            plan.number,
+            round(dissimilarity, 3),
+            tuple(plan.anatomy.prescriptions_gy.values()),
+            {
+                name: float(
+                    entries[name].key_metric.read(
+                        as_dvh(curve * plan.anatomy.reference_gy(name), plan.anatomy.shapes[name].volume_cc)
+                    )
+                )
+                for name, curve in plan.curves.items()
+            },
+        )
+        for plan, dissimilarity in references
+    ]
+    cautions = _cautions(model, patient, names, fold) + [
+        f"Too few of the similar cases have {name}, so it does not move with the tradeoffs."
+        for name in moving
+        if name not in hyperplane.steps_gy
+    ]
+    centre_gy, sizes_gy = (
+        {name: part[name] * anatomy.reference_gy(name) for name in names} for part in (estimate.curves, sizes)
+    )
+    return Prediction(model, patient, fold, centre_gy, sizes_gy, hyperplane, similar, cautions).at([])
+
+
+def _cautions(model: Model, patient: Patient, predicted: list[str], fold: int | None) -> list[str]:
+    cautions = list(patient.notes)
+    if model.synthetic and not patient.synthetic:
+        cautions.append("The model was trained on synthetic phantoms. Its numbers mean nothing for a real patient.")
+    if fold is not None:
+        cautions.append(
+            "This patient is among the training cases, so the prediction is by a fit that left the patient out."
+        )
+    for name, structure in patient.structures.items():
+        count = patients_with(model.predictor.plans, name)
+        seen = f"has seen it in only {count} of its patients" if count else "never saw it in training"
+        if name not in predicted:
+            cautions.append(
+                f"{name} ({structure.source_name!r}) is not predicted: the model {seen}. "
+                "Train on more plans that have it."
+            )
+        elif count < LEAST_PATIENTS:
+            cautions.append(
+                f"{name} is predicted mostly from other structures: the model {seen}. Train on more plans that have it."
+            )
+    return cautions + model.ranges.warnings(patient.anatomy)
