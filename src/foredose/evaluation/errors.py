@@ -77,7 +77,7 @@ def cross_validated(model: Model, labels: Mapping[int, str]) -> list[Comparison]
     comparisons, entries = [], model.protocol.entries
     for plan, held in zip(model.predictor.plans, model.held_out, strict=True):
         outcomes, delivered = {}, {}
-        for name in model.errors[plan.number]:
+        for name in model.past_surprises[plan.number]:
             gy, cc = plan.anatomy.reference_gy(name), plan.anatomy.shapes[name].volume_cc
             if len(surprises := model.surprises(name, plan.fold)):
                 scenarios = valid(held.curves[name] + surprises * held.error_sizes[name])

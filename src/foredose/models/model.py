@@ -128,10 +128,11 @@ class Model:
         return TrainingRanges([plan.anatomy for plan in self.predictor.plans])
 
     @cached_property
-    def errors(self) -> dict[int, Curves]:
-        """Held-out errors by case number."""
+    def past_surprises(self) -> dict[int, Curves]:
+        """By case number: the held-out errors in units of the size that was expected for them."""
         return {
-            p.number: errors_of(p, held.curves) for p, held in zip(self.predictor.plans, self.held_out, strict=True)
+            plan.number: {name: error / held.error_sizes[name] for name, error in errors_of(plan, held.curves).items()}
+            for plan, held in zip(self.predictor.plans, self.held_out, strict=True)
         }
 
     @cached_property
@@ -154,17 +155,18 @@ class Model:
         return {}
 
     def surprises(self, name: str, fold: int | None) -> Floats:
-        """Past errors in units of their expected size, from patients outside the fold. Empty if there are too few."""
+        """Those of patients outside the fold, for this structure or ones like it. Empty if there are too few."""
         if (name, fold) not in self._surprises:
             entries, dropped = self.protocol.entries, set(self.predictor.dropped)
             alike = [
-                (entries[other].family, error / held.error_sizes[other])
-                for plan, held in zip(self.predictor.plans, self.held_out, strict=True)
+                (entries[other], surprise)
+                for plan in self.predictor.plans
                 if plan.fold != fold and plan.number not in dropped
-                for other, error in self.errors[plan.number].items()
-                if isinstance(entries[other], Target) == isinstance(entries[name], Target)
+                for other, surprise in self.past_surprises[plan.number].items()
+                if type(entries[other]) is type(entries[name])
             ]
-            own = [surprise for family, surprise in alike if family == entries[name].family]
-            pool = np.array(own if len(own) >= OWN_POOL else [surprise for _, surprise in alike])
-            self._surprises[name, fold] = widened(pool) if len(pool) >= 4 else np.empty(0)
+            own = [surprise for entry, surprise in alike if entry.name == name]
+            family = [surprise for entry, surprise in alike if entry.family == entries[name].family]
+            pool = next((pool for pool in (own, family) if len(pool) >= OWN_POOL), [surprise for _, surprise in alike])
+            self._surprises[name, fold] = widened(np.array(pool)) if len(pool) >= 4 else np.empty(0)
         return self._surprises[name, fold]

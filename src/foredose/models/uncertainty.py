@@ -21,8 +21,8 @@ from foredose.models.voxels import families
 from foredose.regression.robust import scale_regression
 
 COVERAGE = 0.9
-OWN_POOL = 40
-"""A structure with fewer past errors than this borrows those of the other organs, or the other targets."""
+OWN_POOL = 30
+"""A structure with fewer past errors than this borrows those of its other side, or of all organs or targets."""
 MOST_SCENARIOS = 400
 _FITTED_VOLUMES = np.s_[1::4]
 

@@ -9,7 +9,7 @@ from foredose.anatomy.examples import Example
 from foredose.anatomy.features import Anatomy, Points
 from foredose.anatomy.samples import POINTS, SHARES
 from foredose.core.arrays import Floats
-from foredose.core.curves import from_samples
+from foredose.core.curves import VOLUME_SHARES, VOLUMES_PCT, from_samples
 from foredose.core.protocol import Protocol
 from foredose.regression.components import Scaling
 from foredose.regression.network import Network, fit_network
@@ -23,6 +23,10 @@ _MAIN_FEATURES = (
 _POINT_NOISE, _STRUCTURE_NOISE = 0.1, 0.8
 # The networks work on (relative dose - centre) * gain.
 _CENTRE, _GAIN = 0.6, 4.0
+# A few hundred points give a slightly wavy curve. It is smoothed over 3% of the volume, and less towards its ends.
+_WIDTHS_PCT = (np.minimum(VOLUMES_PCT, 100 - VOLUMES_PCT) / 4).clip(1e-3, 3)
+_SMOOTHING = VOLUME_SHARES[:, None] * np.exp(-0.5 * ((VOLUMES_PCT[:, None] - VOLUMES_PCT) / _WIDTHS_PCT) ** 2)
+_SMOOTHING /= _SMOOTHING.sum(axis=0)
 
 
 def families(protocol: Protocol) -> list[str]:
@@ -106,7 +110,8 @@ def voxel_curves(quantiles: Floats, anatomy: Anatomy) -> dict[str, VoxelCurves]:
     """From the mean over the networks."""
     to_own = np.array([anatomy.top_gy / anatomy.reference_gy(name) for name in anatomy.shapes])
     doses = quantiles.mean(axis=0) * to_own[:, None, None]
-    separate, pooled = from_samples(doses, SHARES), from_samples(doses.reshape(len(doses), -1), np.tile(SHARES, 3))
+    separate = from_samples(doses, SHARES) @ _SMOOTHING
+    pooled = from_samples(doses.reshape(len(doses), -1), np.tile(SHARES, 3)) @ _SMOOTHING
     return {
         name: VoxelCurves(low, median, high, all_three)
         for name, (low, median, high), all_three in zip(anatomy.shapes, separate, pooled, strict=True)

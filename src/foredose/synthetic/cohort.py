@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.ndimage import distance_transform_edt, gaussian_filter
+from scipy.ndimage import binary_dilation, distance_transform_edt, gaussian_filter
 
 from foredose.core.arrays import Floats
 from foredose.core.case import Case, Image, Structure
@@ -44,13 +44,13 @@ def _dose_gy(phantom: Phantom, choices: Floats, organ_excess: float) -> Floats:
     voxel_mm = phantom.grid.spacing_mm[0]
     dose_gy = np.zeros(phantom.grid.shape)
     for prescription_gy, mask in phantom.targets.values():
-        distance_mm = distance_transform_edt(~mask, sampling=(3 * voxel_mm, voxel_mm, voxel_mm))
-        rounded = 0.97 + 0.08 * gaussian_filter(mask.astype(float), 1.5)
+        distance_mm = distance_transform_edt(~binary_dilation(mask), sampling=(3 * voxel_mm, voxel_mm, voxel_mm))
+        rounded = 0.98 + 0.06 * gaussian_filter(mask.astype(float), 1.5)
         dose_gy = np.maximum(
             dose_gy, prescription_gy * rounded * (0.4 * np.exp(-distance_mm / 12) + 0.6 * np.exp(-distance_mm / 70))
         )
 
-    effort, coverage = dict.fromkeys(phantom.organs, 0.45 - np.log1p(organ_excess)), 1.0
+    effort, coverage = dict.fromkeys(phantom.organs, 0.35 - np.log1p(organ_excess)), 1.0
     for (spared, paying), choice, strength in zip(phantom.rivals, choices, _STRENGTHS, strict=True):
         for name in effort:
             effort[name] += choice * strength * ((name in spared) - 0.7 * (name in paying))
@@ -59,4 +59,6 @@ def _dose_gy(phantom: Phantom, choices: Floats, organ_excess: float) -> Floats:
         effort[name] * (2 * gaussian_filter(mask.astype(float), 1)).clip(max=1) for name, mask in phantom.organs.items()
     )
     in_target = np.any([mask for _, mask in phantom.targets.values()], axis=0)
-    return np.asarray(dose_gy * np.where(in_target, coverage, np.exp(-sparing).clip(max=1.15)) * phantom.body)
+    near_target = np.maximum(in_target, 0.6 * binary_dilation(in_target))
+    dose_gy *= near_target * coverage + (1 - near_target) * np.exp(-sparing).clip(max=1.15)
+    return np.asarray(gaussian_filter(dose_gy, 0.5) * phantom.body)

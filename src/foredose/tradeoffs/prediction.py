@@ -190,13 +190,14 @@ def predict_patient(
         raise CaseError("the model has too few cases of its highest dose level. Train it on more plans like this one.")
 
     references = predictor.by_similarity(anatomy, [fold])[: predictor.reference_cases]
-    errors = model.errors
     if model.method == "localized":
         fitted = predictor.localized(anatomy, [fold])[1]
-        errors = {plan.number: errors_of(plan, fitted.get(plan.number, {})) for plan, _ in references}
-    residuals_gy = [
-        {n: error * anatomy.reference_gy(n) for n, error in errors[plan.number].items()} for plan, _ in references
-    ]
+        residuals = [errors_of(plan, fitted.get(plan.number, {})) for plan, _ in references]
+    else:
+        # Scaled to this patient: an organ that gets half the dose of a reference case's has less room to move.
+        past = [model.past_surprises[plan.number] for plan, _ in references]
+        residuals = [{name: surprises[name] * sizes[name] for name in names if name in surprises} for surprises in past]
+    residuals_gy = [{name: curve * anatomy.reference_gy(name) for name, curve in case.items()} for case in residuals]
     moving = [name for name in names if not (organs_only and name in anatomy.prescriptions_gy)]
     hyperplane = fit_hyperplane(residuals_gy, moving, directions)
 
