@@ -36,10 +36,16 @@ def target_features(
 
 def surround_features(points_mm: Floats, prescription: Image, organs: dict[str, Floats]) -> dict[str, Floats]:
     """How much prescribed dose, and how much organ, lies around each point."""
-    features = {
-        f"prescription_{axial}_{transverse}": np.sqrt(blurred(prescription, axial, transverse).at(points_mm))
-        for axial, transverse in ((2, 2), (4, 4), (8, 8), (16, 16), (32, 32), (2, 8), (2, 16), (3, 40), (10, 40))
-    }
+    features = {}
+    for axial, transverse in ((2, 2), (4, 4), (8, 8), (16, 16), (32, 32), (2, 8), (2, 16), (3, 40), (10, 40)):
+        smooth = blurred(prescription, axial, transverse)
+        features[f"prescription_{axial}_{transverse}"] = np.sqrt(smooth.at(points_mm))
+        # On which side the targets lie: a clinic's beams need not be symmetric.
+        for axis, step_mm in (
+            zip("zyx", 0.7 * axial * np.eye(3), strict=True) if axial == transverse in (4, 8, 16) else ()
+        ):
+            ahead, behind = smooth.at(points_mm + step_mm), smooth.at(points_mm - step_mm)
+            features[f"slope_{axis}_{axial}"] = (ahead - behind) / (ahead + behind + 0.05)
     for kind, share in organs.items():
         for sigma_mm in (4, 12):
             near = blurred(Image(prescription.grid, share), sigma_mm, sigma_mm).at(points_mm)
@@ -62,6 +68,7 @@ def position_features(samples_mm: dict[str, Floats], prescription: Image) -> dic
     features = {
         "height": from_centre[:, 0],
         "depth": from_centre[:, 1],
+        "leftward": from_centre[:, 2],
         "offset": np.abs(from_centre[:, 2]),
         "section_depth": points_mm[:, 1] - section_mm[0],
         "section_offset": np.abs(points_mm[:, 2] - section_mm[1]),

@@ -92,7 +92,7 @@ def _prescribe(targets: list[Match], export: Export, protocol: Protocol, given_g
     # A plan that names no ROI still tells, if it has one value for one target, or one for each named level.
     values_gy = sorted(set(planned_gy.values()), reverse=True)
     is_ranked = len(targets) == 1 or len({match.structure for match in targets} - {""}) == len(targets)
-    if is_ranked and len(values_gy) == len(targets) and not set(planned_gy) & {names.key(r.name) for r in export.rois}:
+    if is_ranked and len(values_gy) == len(targets) and not set(planned_gy) & {names.key(m.roi.name) for m in targets}:
         ranked = sorted(targets, key=lambda match: order.index(match.structure or order[0]))
         planned_gy = {names.key(match.roi.name): gy for match, gy in zip(ranked, values_gy, strict=True)}
 

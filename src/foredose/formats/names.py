@@ -84,7 +84,9 @@ class NameReader:
         if "".join(parts) in _BODIES:
             return Reading(BODY)
         if organ := self._organ(parts):
-            return Reading(organ)
+            # TG-263 marks a partial structure with a tilde; a trailing sign marks a cropped or grown one.
+            is_part = re.search(r"~|[-+]\s*$", name.partition("^")[0])
+            return Reading(might_be=self._protocol.entries[organ].family) if is_part else Reading(organ)
         if not parts or not _HELPERS.isdisjoint(parts) or re.search(r"[+!]|^\s*z", name, re.IGNORECASE):
             return Reading()
         return self._target(name, parts) if "ptv" in parts else Reading(might_be=self._similar(parts))
@@ -112,7 +114,7 @@ class NameReader:
             return Reading()
         levels = {level for spelling, level in self._levels.items() if spelling <= set(parts)}
         known = _TARGET_WORDS.union(*self._levels)
-        if len(levels) > 1 or not known.issuperset(others):
+        if len(levels) > 1 or not known.issuperset(others) or re.search(r"\d\d\s*-\s*0?\d(?!\d)", name):
             return Reading(might_be="a target")
         return Reading(levels.pop() if levels else "", is_target=True)
 

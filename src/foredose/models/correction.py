@@ -14,7 +14,7 @@ from foredose.core.arrays import Floats, Ints, Mask
 from foredose.core.curves import VOLUME_SHARES, VOLUMES_PCT, valid
 from foredose.core.protocol import Protocol
 from foredose.models.cohort import FOLDS, Curves, PastPlan
-from foredose.models.voxels import VoxelCurves, families
+from foredose.models.voxels import VoxelCurves
 from foredose.regression.components import Scaling
 from foredose.regression.robust import median_regression
 
@@ -49,8 +49,8 @@ def _knot_features(stages: Sequence[FirstStage]) -> Floats:
 
 
 def _which_structure(stages: Sequence[FirstStage], protocol: Protocol) -> Floats:
-    entries, names = protocol.entries, families(protocol)
-    return np.array([[1, *(entries[s.name].family == family for family in names)] for s in stages], dtype=float)
+    names = list(protocol.entries)
+    return np.array([[1, *(stage.name == name for name in names)] for stage in stages], dtype=float)
 
 
 def _contoured(stages: Sequence[FirstStage], protocol: Protocol) -> Floats:
@@ -71,7 +71,7 @@ class CurveCorrection:
         scaling = Scaling.fit(_knot_features(stages), margin=0.0, least_spread=1e-3)
         design = cls._design(scaling, stages, protocol)
         errors = (delivered - [stage.voxels.median for stage in stages])[:, _KNOTS]
-        penalty = np.r_[np.full(scaling.mean.shape[1], 30.0), 0.1, np.full(len(families(protocol)), 4.0)]
+        penalty = np.r_[np.full(scaling.mean.shape[1], 30.0), 0.1, np.full(len(protocol.entries), 4.0)]
         fits = [
             median_regression(x, y, penalty=penalty, typical_error=_TYPICAL_ERROR)
             for x, y in zip(design, errors.T, strict=True)

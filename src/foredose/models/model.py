@@ -10,7 +10,7 @@ import numpy as np
 from foredose.anatomy.features import Anatomy, Points
 from foredose.anatomy.similarity import AnatomyIndex
 from foredose.core.arrays import Floats
-from foredose.core.protocol import Protocol, Target
+from foredose.core.protocol import Protocol
 from foredose.models import ensemble, localized
 from foredose.models.cohort import Curves, PastPlan, errors_of
 from foredose.models.correction import FirstStage, SecondStage
