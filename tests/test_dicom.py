@@ -11,7 +11,7 @@ from pydicom.uid import ExplicitVRLittleEndian
 
 import foredose
 from foredose import ForedoseError
-from foredose.formats.dicom.writing import ORIENTATIONS
+from foredose.formats.dicom.plans import ORIENTATIONS
 from foredose.formats.find import find_cases
 
 OFF_CENTRE = {"box": box(x=13, y=-21, planes=(4, 8, 12, 16, 20))}

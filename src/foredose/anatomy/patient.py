@@ -17,7 +17,10 @@ class Contoured:
     volume_cc: float
     parts: dict[str, float]
     """Its shares in the shapes of the anatomy. Only a target that holds higher targets has more than itself."""
+    overlaps: dict[str, float]
+    """Its share inside each dose level, highest first."""
     prescription_source: str
+    roi_names: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +38,17 @@ def describe_patient(case: Case, protocol: Protocol) -> Patient:
     structures = {}
     for name in protocol.entries:
         if structure := case.structures.get(name):
-            volume_cc, parts = structure.region.volume_cc, {name: 1.0}
-            if name in case.dose_levels:
-                shares = {
-                    level: structure.region.overlap_cc(region) / volume_cc for level, region in case.dose_levels.items()
-                }
-                parts = {level: share for level, share in shares.items() if share > _TRACE or level == name}
-            structures[name] = Contoured(structure.source_name, volume_cc, parts, structure.prescription_source)
+            volume_cc = structure.region.volume_cc
+            overlaps = {
+                level: structure.region.overlap_cc(part) / volume_cc for level, part in case.dose_levels.items()
+            }
+            parts = {level: share for level, share in overlaps.items() if share > _TRACE or level == name}
+            structures[name] = Contoured(
+                structure.source_name,
+                volume_cc,
+                parts if name in overlaps else {name: 1.0},
+                overlaps,
+                structure.prescription_source,
+                structure.joined_names or (structure.source_name,),
+            )
     return Patient(case.label, anatomy, points, structures, case.notes, case.synthetic)

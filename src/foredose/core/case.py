@@ -39,6 +39,8 @@ class Structure:
     """Where the prescription was read: sheet, option, plan or name."""
     contours: Contours | None = None
     """What `region` was filled from, if anything. DVHs are then taken from these."""
+    joined_names: tuple[str, ...] = ()
+    """The ROIs, if it was made of several with one prescription."""
 
     def __post_init__(self) -> None:
         if self.region.is_empty:

@@ -51,12 +51,29 @@ class _Entry(_Table):
         """The name that left and right share."""
         return self.name[:-2] if self.side else self.name
 
+    @property
+    def all_goals(self) -> tuple[Goal, ...]:
+        return self.goals
+
     def _metrics(self, *standard: str) -> list[Metric]:
-        return list(dict.fromkeys([*map(Metric.parse, standard), *(goal.metric for goal in self.goals)]))
+        return list(dict.fromkeys([*map(Metric.parse, standard), *(goal.metric for goal in self.all_goals)]))
 
 
 class Organ(_Entry):
     kind: Literal["parallel", "serial"] = "parallel"
+    priority: int = Field(50, ge=1, le=1000)
+    limits: _Goals = ()
+    """Goals that objectives hold to whatever the prediction says."""
+
+    @model_validator(mode="after")
+    def _check_limits(self) -> Self:
+        if any(not limit.at_most or limit.metric.kind not in ("Mean", "Max", "D", "V") for limit in self.limits):
+            raise ValueError("a limit must be an upper one, on Mean, Max, a D or a V")
+        return self
+
+    @property
+    def all_goals(self) -> tuple[Goal, ...]:
+        return tuple(dict.fromkeys((*self.limits, *self.goals)))
 
     @property
     def key_metric(self) -> Metric:
@@ -70,6 +87,7 @@ class Organ(_Entry):
 
 class Target(_Entry):
     level: float = Field(gt=0, le=1)
+    priority: int = Field(100, ge=1, le=1000)
 
     @property
     def key_metric(self) -> Metric:
@@ -84,6 +102,9 @@ class Protocol(_Table):
     name: str = Field(min_length=1, max_length=100)
     targets: tuple[Target, ...] = Field(min_length=1, max_length=6)
     organs: tuple[Organ, ...] = Field(min_length=1, max_length=60)
+    normal_tissue_priority: int = Field(30, ge=1, le=1000)
+    normalise_d95: bool = False
+    """Whether a verification plan is scaled so that the prescription covers 95% of the highest target."""
     corrections: dict[str, str] = {}
     """ROI names that a user has settled: the structure that each is, or "" for none."""
 

@@ -62,8 +62,9 @@ def assemble(source: Source, export: Export, matches: list[Match]) -> Case:
             notes.append(f"{source_name!r} is under {PIXEL_MM:g} mm across, so it is left out.")
             continue
         contours = parts[0].roi.shape if len(parts) == 1 and isinstance(parts[0].roi.shape, Contours) else None
+        joined = tuple(match.roi.name for match in parts) if len(parts) > 1 else ()
         structures[name] = Structure(
-            source_name, region, parts[0].prescription_gy, parts[0].prescription_source, contours
+            source_name, region, parts[0].prescription_gy, parts[0].prescription_source, contours, joined
         )
     body = next((match.roi.shape for match in matches if match.structure == BODY), None)
     coarse = replace(lattice, spacing_mm=(lattice.spacing_mm[0], _BODY_PIXEL_MM, _BODY_PIXEL_MM))

@@ -53,6 +53,9 @@ class OpenKbpSource:
         }
         if "ptv70" not in rois or not isinstance(boost := rois["ptv70"].shape, Region):
             raise self._fault("PTV70", "is missing or empty, and every OpenKBP patient has this target")
+        if "possible_dose_mask" in self._paths:
+            # The nearest thing to a body outline. Only the planner uses it.
+            rois["body"] = Roi("possible_dose_mask", partial(self._region, "possible_dose_mask"), is_external=True)
         # There is no patient ID, but plans on one anatomy still belong together.
         return Export(list(rois.values()), hashlib.sha256(boost.mask.data).hexdigest(), {}, _GANTRY_ANGLES_DEG)
 

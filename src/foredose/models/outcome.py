@@ -65,6 +65,6 @@ class Outcome:
                     "met": bool(g.is_met(metrics[g.metric].value)),
                     "probability": round(self.probability(g), 3),
                 }
-                for g in self.entry.goals
+                for g in self.entry.all_goals
             ],
         }

@@ -20,7 +20,7 @@ _MAIN_FEATURES = (
     *("aperture_mean", "target_thickness_mean"),
 )
 # Features that are constant over a structure could identify a training case, so they are jittered far more.
-_POINT_NOISE, _STRUCTURE_NOISE = 0.1, 0.8
+_POINT_NOISE, _STRUCTURE_NOISE = 0.1, 0.5
 # The networks work on (relative dose - centre) * gain.
 _CENTRE, _GAIN = 0.6, 4.0
 # A few hundred points give a slightly wavy curve. It is smoothed over 3% of the volume, and less towards its ends.

@@ -8,7 +8,7 @@ import numpy as np
 from foredose.core.arrays import Floats, Ints, kernel
 
 QUANTILES: Floats = np.array([0.15, 0.5, 0.85], dtype=np.float32)
-_HIDDEN = (128, 64)
+_HIDDEN = (192, 96, 48)
 _BATCH = 512
 _LEARNING_RATE, _WARM_UP_STEPS, _WEIGHT_DECAY = 8e-3, 100, 0.3
 # The pinball loss is rounded within this distance of zero, in units of the response.

@@ -1,11 +1,24 @@
 """Prescriptions and beams from an RTPLAN. Every one of these tags may be absent."""
 
 from dataclasses import dataclass
+from math import atan2, cos, degrees, radians, sin
 from pathlib import Path
 
 from pydicom import Dataset
 
 from foredose.formats.dicom.files import read_dataset, reading
+
+# The directions, as DICOM's (x, y, z), in which a row and a column run for each patient position.
+ORIENTATIONS = {
+    "HFS": (1, 0, 0, 0, 1, 0),
+    "HFP": (-1, 0, 0, 0, -1, 0),
+    "FFS": (-1, 0, 0, 0, 1, 0),
+    "FFP": (1, 0, 0, 0, -1, 0),
+    "HFDL": (0, -1, 0, 1, 0, 0),
+    "HFDR": (0, 1, 0, -1, 0, 0),
+    "FFDL": (0, 1, 0, 1, 0, 0),
+    "FFDR": (0, -1, 0, -1, 0, 0),
+}
 
 
 @dataclass(frozen=True)
@@ -13,7 +26,7 @@ class Plan:
     prescriptions_gy: dict[int | str, float]
     """By ROI number, or by description where the plan names no ROI."""
     gantry_angles_deg: tuple[float, ...]
-    """Empty for arcs, which have no fixed angles."""
+    """As they would be with the patient head first and supine. Empty for arcs and for beams out of the axial plane."""
     treatment_beams: frozenset[int]
     fraction_groups: frozenset[int]
 
@@ -50,13 +63,28 @@ def read_plan(path: Path) -> Plan:
             for point in (beam.get("ControlPointSequence") or beam.get("IonControlPointSequence") or [])[:1]
             if point.get("GantryAngle") is not None
         ]
-        has_arc = any(point.get("GantryRotationDirection") in ("CW", "CC") for point in starts)
+        position = next((setup.get("PatientPosition") for setup in _items(plan, "PatientSetupSequence")), None)
+        is_fixed = not any(
+            point.get("GantryRotationDirection") in ("CW", "CC") or float(point.get("PatientSupportAngle") or 0) % 360
+            for point in starts
+        )
+        angles_deg = {
+            _supine_deg(float(point.GantryAngle), ORIENTATIONS.get(str(position), ORIENTATIONS["HFS"]))
+            for point in starts
+        }
         return Plan(
             prescriptions_gy,
-            () if has_arc else tuple(sorted({float(point.GantryAngle) for point in starts})),
+            tuple(sorted(angles_deg)) if is_fixed else (),
             frozenset(beams or metered),
             frozenset(int(group.get("FractionGroupNumber") or 1) for group in groups),
         )
+
+
+def _supine_deg(gantry_deg: float, orientation: tuple[int, ...]) -> float:
+    """At 0 degrees the source is at the top of an axial image, and at 90 on its right."""
+    across, up = sin(radians(gantry_deg)), cos(radians(gantry_deg))
+    x, y = (across * orientation[axis] - up * orientation[3 + axis] for axis in (0, 1))
+    return round(degrees(atan2(x, -y)), 3) % 360
 
 
 def dose_parts(path: Path, *, by_beam: bool) -> list[int]:

@@ -15,19 +15,8 @@ from foredose.core.contours import Contours
 from foredose.core.errors import ForedoseError
 from foredose.core.files import replacing
 from foredose.dosimetry.outlines import trace
+from foredose.formats.dicom.plans import ORIENTATIONS
 from foredose.formats.export import SYNTHETIC_MARK
-
-# The directions, as DICOM's (x, y, z), in which a row and a column run for each patient position.
-ORIENTATIONS = {
-    "HFS": (1, 0, 0, 0, 1, 0),
-    "HFP": (-1, 0, 0, 0, -1, 0),
-    "FFS": (-1, 0, 0, 0, 1, 0),
-    "FFP": (1, 0, 0, 0, -1, 0),
-    "HFDL": (0, -1, 0, 1, 0, 0),
-    "HFDR": (0, 1, 0, -1, 0, 0),
-    "FFDL": (0, 1, 0, 1, 0, 0),
-    "FFDR": (0, -1, 0, -1, 0, 0),
-}
 
 
 def write_dicom(case: Case, folder: str | Path, *, patient_position: str = "HFS") -> list[Path]:
