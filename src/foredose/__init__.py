@@ -13,6 +13,7 @@ _HOMES = {
     "api.demonstration": ("demo",),
     "api.importing": ("cases", "import_cases", "propose_names"),
     "api.measuring": ("dvh",),
+    "api.planning": ("objectives", "plan"),
     "api.predicting": ("check", "evaluate", "predict"),
     "api.reading": ("read_cases",),
     "api.training": ("train",),
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from foredose.api.importing import import_cases as import_cases
     from foredose.api.importing import propose_names as propose_names
     from foredose.api.measuring import dvh as dvh
+    from foredose.api.planning import objectives as objectives
+    from foredose.api.planning import plan as plan
     from foredose.api.predicting import check as check
     from foredose.api.predicting import evaluate as evaluate
     from foredose.api.predicting import predict as predict

@@ -37,6 +37,9 @@ class Pending:
     def label(self) -> str:
         return self.origin.label
 
+    def has_dose(self) -> bool:
+        return (self.origin.dose if isinstance(self.origin, Case) else self.origin.read_dose()) is not None
+
     def read(self, *, with_dose: bool, with_ct: bool = False) -> Case:
         if isinstance(self.origin, Case):
             return self.origin

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from foredose import __version__
-from foredose.cli import library, models, plans
+from foredose.cli import library, models, planning, plans
 from foredose.core.errors import ForedoseError
 
 app = typer.Typer(
@@ -22,6 +22,8 @@ app.command()(models.demo)
 app.command("import")(library.import_cases)
 for _command in (library.cases, plans.dvh, models.train, models.predict, models.check, models.evaluate):
     app.command()(_command)
+app.command()(planning.objectives)
+app.command()(planning.plan)
 
 
 def _show_version(wanted: bool) -> None:

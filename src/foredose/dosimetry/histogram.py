@@ -7,7 +7,8 @@ from foredose.core.case import Case, Image
 from foredose.core.contours import Contours
 from foredose.core.dvh import Dvh
 from foredose.core.grid import Region
-from foredose.dosimetry.scanlines import HEIGHT, X_HIGH, X_LOW, Z_HIGH, Z_LOW, Y, contour_runs, mask_runs
+from foredose.dosimetry.outlines import is_traced_from
+from foredose.dosimetry.scanlines import HEIGHT, X_HIGH, X_LOW, Z_HIGH, Z_LOW, Y, contour_runs, fill, mask_runs
 
 BINS = 8192
 MAX_BINNED_GY = 250.0
@@ -16,7 +17,12 @@ _ROWS_ACROSS = 120
 
 
 def measure_dvh(shape: Contours | Region, dose: Image) -> Dvh | None:
-    """None if it is empty or wholly off the dose grid. A mask on the dose's own grid is read voxel by voxel."""
+    """None if it is empty or wholly off the dose grid.
+
+    A mask on the dose's own grid, and contours that were traced from one, are read voxel by voxel.
+    """
+    if isinstance(shape, Contours) and is_traced_from(shape, dose.grid):
+        shape = fill(shape, dose.grid)
     box_mm = shape.box_mm if isinstance(shape, Contours) else shape.grid.box_mm
     if isinstance(shape, Region) and dose.grid.aligns_with(shape.grid):
         covered_gy = dose.values[shape.on(dose.grid)]
@@ -71,6 +77,8 @@ def level_dvhs(case: Case, dose: Image) -> dict[str, Dvh]:
         target = case.structures[name]
         # Adjoining contours share a few pixels, which is no reason to give up their accuracy.
         is_whole = level.volume_cc > 0.995 * target.region.volume_cc
+        if not is_whole and target.contours and is_traced_from(target.contours, dose.grid):
+            level = level.resampled(dose.grid)
         dvhs[name] = measure_dvh((is_whole and target.contours) or level, dose)
     return {name: dvh for name, dvh in dvhs.items() if dvh is not None}
 

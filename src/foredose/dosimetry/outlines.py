@@ -4,7 +4,7 @@ import numpy as np
 
 from foredose.core.arrays import Floats, Mask
 from foredose.core.contours import Contours
-from foredose.core.grid import Region
+from foredose.core.grid import Grid, Region
 
 
 def trace(region: Region) -> Contours:
@@ -14,6 +14,23 @@ def trace(region: Region) -> Contours:
     corner_mm, step_mm = region.grid.box_mm[0, 1:], np.array(region.grid.spacing_mm[1:])
     loops_mm = [[corner_mm + loop * step_mm for loop in _loops(region.mask[k])] for k in slices]
     return Contours.from_loops(np.column_stack([z_mm, z_mm - half_mm, z_mm + half_mm]), loops_mm)
+
+
+def is_traced_from(contours: Contours, grid: Grid) -> bool:
+    """Whether these are the outlines of whole voxels of the grid, along their edges or through the edges' midpoints.
+
+    A drawn contour never is, except for a stack of boxes, which is therefore not counted.
+    """
+    z_mm, bottom_mm, top_mm = contours.planes_mm.T
+    planes = (z_mm - grid.origin_mm[0]) / grid.spacing_mm[0]
+    if (
+        np.abs(planes - planes.round()).max() > 0.02
+        or np.abs((top_mm - bottom_mm) / grid.spacing_mm[0] - 1).max() > 0.02
+    ):
+        return False
+    halves = 2 * (contours.points_mm - grid.origin_mm[1:]) / grid.spacing_mm[1:]
+    is_on_edges = np.abs(halves - halves.round()).max() < 0.02 and (halves.round() % 2).any(axis=1).all()
+    return bool(is_on_edges and np.diff(contours.loop_starts).max() > 4 and len(np.unique(halves.round(), axis=0)) > 12)
 
 
 def _loops(mask: Mask) -> list[Floats]:

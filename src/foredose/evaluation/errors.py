@@ -67,9 +67,9 @@ def compare(case: str, patient: str, outcomes: Mapping[str, Outcome], delivered:
     return comparisons
 
 
-def rmse_pct(one: Dvh, other: Dvh, prescription_gy: float) -> float:
-    axis_gy = _RMSE_AXIS * prescription_gy
-    return float(np.sqrt(np.mean((one.volume_at(axis_gy) - other.volume_at(axis_gy)) ** 2)))
+def rmse_pct(one: Dvh, other: Dvh, prescription_gy: float, *, only_above: bool = False) -> float:
+    apart_pct = one.volume_at(_RMSE_AXIS * prescription_gy) - other.volume_at(_RMSE_AXIS * prescription_gy)
+    return float(np.sqrt(np.mean((apart_pct.clip(0) if only_above else apart_pct) ** 2)))
 
 
 def cross_validated(model: Model, labels: Mapping[int, str]) -> list[Comparison]:

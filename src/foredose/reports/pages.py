@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from foredose.evaluation.check import PlanCheck
     from foredose.evaluation.commissioning import Commissioning
     from foredose.evaluation.dose_report import PlanDose
+    from foredose.planning.verification import VerificationPlan
     from foredose.tradeoffs.prediction import Prediction
 
 
@@ -73,3 +74,18 @@ def commissioning_page(result: "Commissioning") -> str:
 
 def dose_page(plans: Sequence["PlanDose"]) -> str:
     return _TEMPLATES.get_template("dose.html").render(plans=plans, synthetic=any(plan.synthetic for plan in plans))
+
+
+def plan_page(plan: "VerificationPlan", plans: Sequence["VerificationPlan"]) -> str:
+    from foredose.planning.verification import NOT_DELIVERABLE
+    from foredose.reports.slices import WASH, slices_through_targets
+
+    return _TEMPLATES.get_template("plan.html").render(
+        plan=plan,
+        plans=plans,
+        slices=slices_through_targets(plan.case, plan.dose),
+        wash=WASH,
+        not_deliverable=NOT_DELIVERABLE,
+        pens=protocol_pens(plan.prediction.model.protocol),
+        synthetic=plan.prediction.synthetic,
+    )

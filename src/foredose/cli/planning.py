@@ -1,0 +1,91 @@
+"""The commands that turn a tradeoff into objectives and a plan."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import foredose
+from foredose.cli import options
+from foredose.cli.output import count, progress, table, tell
+
+_Case = Annotated[Path, typer.Argument(metavar="CASE", help="One patient's folder (DICOM or OpenKBP).")]
+
+
+class Format(StrEnum):
+    eclipse = "eclipse"
+    esapi = "esapi"
+    raystation = "raystation"
+    csv = "csv"
+    json = "json"
+
+
+def objectives(
+    model: options.Model,
+    case: _Case,
+    format: Annotated[
+        Format, typer.Option(case_sensitive=False, help="An Eclipse template, a PyESAPI or RayStation script, or data.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")],
+    at: options.At = "",
+    sheet: options.Sheet = None,
+    prescription: options.Prescriptions = None,
+) -> None:
+    """Write optimisation objectives for your planning system."""
+    made = foredose.objectives(
+        model,
+        case,
+        out,
+        format=format.value,
+        at=options.position(at),
+        sheet=sheet,
+        prescriptions=options.prescriptions(prescription),
+    )
+    for warning in made.warnings:
+        tell(f"{made.case}: {warning}")
+    print(f"Wrote {count(len(made.objectives), 'objective')} to {out}")
+
+
+def plan(
+    model: options.Model,
+    case: _Case,
+    out: options.OutFolder,
+    at: options.At = "",
+    tradeoffs: Annotated[
+        bool, typer.Option("--tradeoffs", help="Also plan the 12 samples and the clinical plan's projection.")
+    ] = False,
+    beamlet_mm: Annotated[float, typer.Option(help="The width of a beamlet.")] = 5.0,
+    grid_mm: Annotated[
+        float | None, typer.Option(help="The dose grid's spacing. By default 3.5, or OpenKBP's own voxels.")
+    ] = None,
+    memory_gb: Annotated[float, typer.Option(help="Refuse a job that would need more.")] = 6.0,
+    cache_gb: Annotated[float, typer.Option(min=0, help="The most disk space for cached beams.")] = 8.0,
+    sheet: options.Sheet = None,
+    prescription: options.Prescriptions = None,
+) -> None:
+    """Optimise a verification plan. It is not deliverable."""
+    position, given = options.position(at), options.prescriptions(prescription)
+    with progress() as show:
+        plans = foredose.plan(
+            model,
+            case,
+            out,
+            at=position,
+            tradeoffs=tradeoffs,
+            beamlet_mm=beamlet_mm,
+            grid_mm=grid_mm,
+            memory_gb=memory_gb,
+            cache_gb=cache_gb,
+            sheet=sheet,
+            prescriptions=given,
+            progress=show,
+        )
+    for warning in plans[0].objectives.warnings:
+        tell(f"{plans[0].case.label}: {warning}")
+    rows = [[p.name, p.organ_average("rmse_pct"), p.complexity, "; ".join(p.shortfalls) or "achieved"] for p in plans]
+    table(["Plan", "Organ RMSE [%]", "Complexity", "Against the prediction"], rows)
+    print(
+        f"Dose was calculated in {plans[0].calculation['medium']}. This is a verification plan, not a deliverable one."
+    )
+    print(f"Wrote {out / 'report.html'}")

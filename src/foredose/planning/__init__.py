@@ -1,0 +1,1 @@
+"""Objectives and their exporters, the dose engine adapter, and the fluence optimiser."""

@@ -1,0 +1,58 @@
+"""Axial slices with CT, dose and contours, as pieces of SVG."""
+
+import base64
+import io
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image as Picture
+
+from foredose.core.case import Case, Image
+from foredose.core.grid import Grid, Region
+from foredose.dosimetry.outlines import trace
+
+# Viridis, at shares of the prescription.
+WASH = {
+    0.2: (68, 1, 84),
+    0.4: (59, 82, 139),
+    0.6: (33, 145, 140),
+    0.8: (94, 201, 98),
+    1.0: (253, 231, 37),
+    1.1: (255, 255, 230),
+}
+_WINDOW_HU = (-300, 500)
+
+
+@dataclass(frozen=True)
+class Slice:
+    z_mm: float
+    box_mm: tuple[float, ...]
+    """Left, top, width and height."""
+    png: str
+    outlines: dict[str, str]
+
+
+def axial_slice(case: Case, dose: Image, z_mm: float) -> Slice:
+    (_, top, left), (_, bottom, right) = dose.grid.box_mm
+    grid = Grid((z_mm, top + 0.5, left + 0.5), (1, 1, 1), (1, int(bottom - top), int(right - left)))
+    points_mm = grid.to_mm(np.indices(grid.shape).reshape(3, -1).T.astype(float))
+    grey = np.interp(case.ct.at(points_mm), _WINDOW_HU, (0, 255)) if case.ct else np.zeros(len(points_mm))
+    if case.body and not case.ct:
+        grey += 110 * case.body.on(grid).ravel()
+    share = dose.at(points_mm) / max(case.prescriptions_gy.values())
+    wash = np.column_stack([np.interp(share, list(WASH), channel) for channel in zip(*WASH.values(), strict=True)])
+    opacity = 0.6 * (share >= min(WASH))[:, None]
+    pixels = (wash * opacity + grey[:, None] * (1 - opacity)).reshape(*grid.shape[1:], 3)
+    file = io.BytesIO()
+    Picture.fromarray(pixels.astype(np.uint8)).save(file, "png")
+    outlines = {}
+    for name, structure in case.structures.items():
+        if not (section := Region(grid, structure.region.on(grid))).is_empty:
+            loops_mm = trace(section).loops_mm(0)
+            outlines[name] = "".join("M" + " ".join(f"{x:.1f},{y:.1f}" for y, x in loop) + "Z" for loop in loops_mm)
+    return Slice(z_mm, (left, top, grid.shape[2], grid.shape[1]), base64.b64encode(file.getvalue()).decode(), outlines)
+
+
+def slices_through_targets(case: Case, dose: Image, count: int = 4) -> list[Slice]:
+    ends_mm = np.concatenate([level.grid.box_mm[:, 0] for level in case.dose_levels.values()])
+    return [axial_slice(case, dose, float(z_mm)) for z_mm in np.linspace(ends_mm.max(), ends_mm.min(), count + 2)[1:-1]]
