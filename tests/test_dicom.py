@@ -318,6 +318,13 @@ def test_what_the_writer_writes_reads_back(tmp_path, position):
         assert np.array_equal(read.structures[name].region.on(structure.region.grid), structure.region.mask)
 
 
+def test_a_mask_has_the_same_dvh_as_voxels_and_as_traced_contours(tmp_path):
+    case = foredose.phantom_case(1)
+    foredose.write_dicom(case, tmp_path)
+    voxels_gy = case.dose.values[case.structures["PTV_High"].region.on(case.dose.grid)]
+    assert measure(tmp_path).structures["PTV_High"].metrics["D95%[Gy]"] == pytest.approx(np.percentile(voxels_gy, 5))
+
+
 def test_vendors_exports(shared):
     folder = shared / "dicom"
     (protons,) = foredose.dvh(folder / "raystation-proton-phantom")

@@ -46,6 +46,12 @@ def test_the_main_job_by_the_independent_scorer(real_model, openkbp, shared, run
     )
 
 
+def test_an_organ_outside_the_protocol_is_named(real_model, openkbp, tmp_path):
+    folder = shutil.copytree(openkbp / "validation-pats" / "pt_201", tmp_path / "pt_201")
+    (folder / "Larynx.csv").rename(folder / "Thyroid.csv")
+    assert "not in the protocol: 'Thyroid'" in foredose.predict(real_model, folder)[0].warnings[0]
+
+
 def test_dicom_predicts_like_csv(real_model, openkbp, tmp_path):
     (case,) = foredose.read_cases(openkbp / "validation-pats" / "pt_201")
     foredose.write_dicom(case, tmp_path, patient_position="FFDL")

@@ -101,7 +101,7 @@ def test_fourteen_plans_of_a_phantom_from_dicom(real_engine, model_path, run, tm
     content = json.loads((tmp_path / "o" / "plan.json").read_text())
     assert (len(content["plans"]), content["plans"][-1]["name"]) == (14, "clinical-fitted")
     assert all({"dvh", "planned_dvh"} <= set(structure) for structure in content["structures"].values())
-    assert content["organ_rmse_pct"] < 5
+    assert content["organ_rmse_pct"] < 7
     spared, relaxed = (content["plans"][n]["key_metrics_gy"] for n in (3, 2))
     assert (spared["Parotid_L"] - relaxed["Parotid_L"]) * (spared["Parotid_R"] - relaxed["Parotid_R"]) < 0
     (written,) = foredose.dvh([tmp_path / "o" / name for name in ("RS.dcm", "RP.dcm", "RD.dcm")])

@@ -111,7 +111,7 @@ def test_the_network_learns_known_quantiles():
     x = random.normal(size=(20000, 2)).astype(np.float32)
     spread = 0.3 + 0.2 * np.tanh(x[:, 1])
     y = (np.sin(x[:, 0]) + spread * random.normal(size=len(x))).astype(np.float32)
-    network = fit_network(x, y, np.arange(len(x)), noise=np.zeros(2), steps=600, seed=0)
+    network = fit_network(x, y, np.arange(len(x)), noise=np.zeros(2), decay=0.3, steps=600, seed=0)
     assert np.abs(network.predict(x) - np.sin(x[:, :1]) - spread[:, None] * norm.ppf(QUANTILES)).mean() < 0.03
 
 

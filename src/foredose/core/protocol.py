@@ -6,7 +6,16 @@ from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    model_validator,
+)
 
 from foredose.core.errors import CaseError, ForedoseError
 from foredose.core.metrics import Goal, Metric
@@ -23,6 +32,7 @@ def _parse_goal(value: object) -> Goal:
         raise ValueError(error) from None
 
 
+_ANY_CASE = BeforeValidator(lambda word: str(word).strip().lower())
 _Goals = tuple[Annotated[Goal, PlainValidator(_parse_goal), PlainSerializer(str)], ...]
 
 
@@ -35,12 +45,12 @@ class _Entry(_Table):
     label: str = ""
     aliases: tuple[str, ...] = ()
     goals: _Goals = ()
-    weighting: Literal["uniform", "linear", "gaussian"] = "uniform"
+    weighting: Annotated[Literal["uniform", "linear", "gaussian"], _ANY_CASE] = "uniform"
 
     @property
     def words(self) -> str:
         """What a clinician calls it."""
-        return self.label or self.name
+        return " ".join(self.label.split()) or self.name
 
     @property
     def side(self) -> str:
@@ -60,7 +70,7 @@ class _Entry(_Table):
 
 
 class Organ(_Entry):
-    kind: Literal["parallel", "serial"] = "parallel"
+    kind: Annotated[Literal["parallel", "serial"], _ANY_CASE] = "parallel"
     priority: int = Field(50, ge=1, le=1000)
     limits: _Goals = ()
     """Goals that objectives hold to whatever the prediction says."""

@@ -53,6 +53,12 @@ def assemble(source: Source, export: Export, matches: list[Match]) -> Case:
         raise CaseError(f"no ROI is recognised as a target (PTV). Name one with --prescription 'ROI=70Gy'. {_ASK}")
     lattice = _lattice(used)
     notes = [*export.notes, *(match.note for match in matches if match.note)]
+    if unknown := [repr(match.roi.name) for match in matches if match.is_unknown_organ]:
+        notes.append(
+            f"Left out as not in the protocol: {', '.join(unknown)}. To use an organ, name it in the sheet, "
+            "or add it to "
+            "the protocol and train again."
+        )
     structures = {}
     for name in dict.fromkeys(match.structure for match in used):
         parts = [match for match in used if match.structure == name]

@@ -20,6 +20,8 @@ class Roi:
     name: str
     load: Callable[[], Contours | Region | None]
     is_external: bool = False
+    is_organ: bool = False
+    """Whether the file itself says so."""
 
     @cached_property
     def shape(self) -> Contours | Region | None:

@@ -41,6 +41,7 @@ class Match:
     is_settled: bool = False
     """Whether a user said which structure it is."""
     is_empty: bool = False
+    is_unknown_organ: bool = False
     prescription_gy: float | None = None
     prescription_source: str = ""
     question: str = ""
@@ -77,6 +78,8 @@ def match_rois(export: Export, protocol: Protocol, choices: Choices) -> list[Mat
             match = Match(roi, is_empty=True, note=f"{roi.name!r} is empty, so it is left out.")
         elif is_doubted:
             doubts.append((match, reading.might_be))
+        elif settled is None and not match.structure:
+            match.is_unknown_organ = roi.is_organ and reading == names.Reading() and not match.is_target
         matches.append(match)
 
     _prescribe([match for match in matches if match.is_target], export, protocol, given_gy)

@@ -64,6 +64,7 @@ class Reading:
     is_target: bool = False
     might_be: str = ""
     """For a name that is close to a structure's, or that may be a target's, but is not understood."""
+    is_helper: bool = False
 
 
 class NameReader:
@@ -88,7 +89,7 @@ class NameReader:
             is_part = re.search(r"~|[-+]\s*$", name.partition("^")[0])
             return Reading(might_be=self._protocol.entries[organ].family) if is_part else Reading(organ)
         if not parts or not _HELPERS.isdisjoint(parts) or re.search(r"[+!]|^\s*z", name, re.IGNORECASE):
-            return Reading()
+            return Reading(is_helper=True)
         return self._target(name, parts) if "ptv" in parts else Reading(might_be=self._similar(parts))
 
     def _organ(self, parts: list[str]) -> str:
@@ -111,7 +112,7 @@ class NameReader:
         others = [word for word in parts if word != "ptv" and not word.isdigit()]
         names_organ = self._organ(others) or "".join(others) in self._spellings
         if parts.count("ptv") > 1 or names_organ or re.search(r"(?i)\S\s*-\s*ptv", name):
-            return Reading()
+            return Reading(is_helper=True)
         levels = {level for spelling, level in self._levels.items() if spelling <= set(parts)}
         known = _TARGET_WORDS.union(*self._levels)
         if len(levels) > 1 or not known.issuperset(others) or re.search(r"\d\d\s*-\s*0?\d(?!\d)", name):

@@ -47,7 +47,7 @@ class OpenKbpSource:
 
     def read(self) -> Export:
         rois = {
-            name: Roi(path.stem, partial(self._region, name))
+            name: Roi(path.stem, partial(self._region, name), is_organ=True)
             for name, path in self._paths.items()
             if name not in _NOT_STRUCTURES
         }

@@ -6,7 +6,7 @@ from foredose.core.case import MAX_PRESCRIPTION_GY
 from foredose.core.dvh import Dvh
 from foredose.core.errors import ForedoseError
 
-_DOSE = re.compile(r"(\d{1,6}(?:[.,]\d{1,15})?)\s*(c?gy)?", re.IGNORECASE)
+_DOSE = re.compile(r"(\d{1,6}(?:[.,]\d{1,15})?(?:e\+?\d\d?)?)\s*(c?gy)?", re.IGNORECASE)
 # Shares of the prescription. A plan may compromise its target, but some of it gets the dose that was aimed for.
 LEAST_D2, LEAST_D50 = 0.97, 0.85
 # Higher levels spill into lower ones.

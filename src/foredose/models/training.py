@@ -26,6 +26,7 @@ FILTER_SHARE = 0.1
 # Fits that only measure errors stack on this many splits in place of leaving out one patient at a time.
 _QUICK_SPLITS = 8
 _SCREENING_EFFORT = 0.3
+_WHOLE_NETWORKS = 4
 _FOLD_PAIRS = list(combinations(range(FOLDS), 2))
 
 _Item = TypeVar("_Item")
@@ -183,16 +184,17 @@ class _Trainer:
         """Each member is fitted once without each pair of folds.
 
         A fold's second stage then learns from predictions by members that saw neither that fold nor the case predicted,
-        so the cross-validation is fully nested. The networks of all pairs, averaged, are the final first stage.
+        so the cross-validation is fully nested. The final first stage averages these networks and a few on all cases.
         """
         protocol, plans = self.predictor.protocol, self.predictor.plans
         points = TrainingPoints(self.examples, protocol)
         dropped = self._screen(points) if self.settings.filters else []
         self.predictor = replace(self.predictor, dropped=tuple(case.number for case in dropped), scaling=points.scaling)
+        without = [*_FOLD_PAIRS, *[()] * _WHOLE_NETWORKS]
         networks = self._each(
             "Fitting the voxel model",
-            lambda n: points.fit(self._without(_FOLD_PAIRS[n]), effort=1, seed=100 * self.settings.seed + n),
-            range(len(_FOLD_PAIRS)),
+            lambda n: points.fit(self._without(without[n]), effort=1, seed=100 * self.settings.seed + n),
+            range(len(without)),
         )
         left_out = [*_FOLD_PAIRS, *((fold,) for fold in range(FOLDS)), ()]
         ensembles = dict(zip(left_out, self._ensembles(left_out, 0), strict=True))
@@ -217,12 +219,14 @@ class _Trainer:
                 for other, (part, folds) in parts.items()
             }
 
+        # Those that saw all cases are listed twice, and so weigh about as much as the rest together.
+        everyone = (*range(len(networks)), *range(len(_FOLD_PAIRS), len(networks)))
         sound = self._without(())
         staged = list(zip(sound, self._each("Stacking", stages, sound), strict=True))
         fits = [
             Fit(
                 ensembles[() if fold is None else (fold,)],
-                tuple(range(len(networks))) if fold is None else unseen_by[fold],
+                everyone if fold is None else unseen_by[fold],
                 fit_second_stage(
                     [(plans[case], by_fold[fold]) for case, by_fold in staged if fold in by_fold], protocol
                 ),

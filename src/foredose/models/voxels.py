@@ -21,6 +21,7 @@ _MAIN_FEATURES = (
 )
 # Features that are constant over a structure could identify a training case, so they are jittered far more.
 _POINT_NOISE, _STRUCTURE_NOISE = 0.1, 0.5
+_AMPLE_ROWS, _AMPLE_STEPS, _WEIGHT_DECAY = 340_000, 4000, 0.3
 # The networks work on (relative dose - centre) * gain.
 _CENTRE, _GAIN = 0.6, 4.0
 # A few hundred points give a slightly wavy curve. It is smoothed over 3% of the volume, and less towards its ends.
@@ -41,6 +42,7 @@ def _inputs(anatomy: Anatomy, points: Points, protocol: Protocol) -> Floats:
         np.log(anatomy.boost_cc),
         anatomy.prescription_ratio,
         len(anatomy.prescriptions_gy),
+        *(name in anatomy.shapes for name in entries),
     ]
     per_structure = np.column_stack(
         [
@@ -78,8 +80,11 @@ class TrainingPoints:
     def fit(self, cases: Collection[int], *, effort: float, seed: int) -> Network:
         """On the examples at these positions."""
         rows = np.flatnonzero(np.isin(self._cases, list(cases)))
-        steps = int(effort * np.clip(7 * len(rows) ** 0.5, 600, 5000))
-        return fit_network(self._inputs, self._doses, rows, noise=self._noise, steps=steps, seed=seed)
+        # With few cases the network must train for less long, and be held back more.
+        size = len(rows) / _AMPLE_ROWS
+        steps, caution = int(effort * np.clip(_AMPLE_STEPS * size**0.8, 500, 6000)), float(np.clip(size**-0.45, 1, 3))
+        noise, decay = caution * self._noise, caution**1.5 * _WEIGHT_DECAY
+        return fit_network(self._inputs, self._doses, rows, noise=noise, decay=decay, steps=steps, seed=seed)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from foredose.core.arrays import Floats, Ints, kernel
 QUANTILES: Floats = np.array([0.15, 0.5, 0.85], dtype=np.float32)
 _HIDDEN = (192, 96, 48)
 _BATCH = 512
-_LEARNING_RATE, _WARM_UP_STEPS, _WEIGHT_DECAY = 8e-3, 100, 0.3
+_LEARNING_RATE, _WARM_UP_STEPS = 8e-3, 100
 # The pinball loss is rounded within this distance of zero, in units of the response.
 _ROUNDING = np.float32(0.04)
 
@@ -33,8 +33,10 @@ class Network:
         return self.activations(features)[-1]
 
 
-def fit_network(features: Floats, response: Floats, rows: Ints, *, noise: Floats, steps: int, seed: int) -> Network:
-    """Adam on the given rows. Both inputs are float32 with a spread near one.
+def fit_network(
+    features: Floats, response: Floats, rows: Ints, *, noise: Floats, decay: float, steps: int, seed: int
+) -> Network:
+    """Adam with weight decay, on the given rows. Both inputs are float32 with a spread near one.
 
     Each feature is jittered with its `noise`, which keeps the network from knowing a training case by that feature.
     """
@@ -59,7 +61,7 @@ def fit_network(features: Floats, response: Floats, rows: Ints, *, noise: Floats
             if depth:
                 slope = slope @ network.weights[depth].T
                 slope *= layers[depth] > 0
-            _adam(parameters[depth], by_weight.reshape(-1), moments[depth], rate, _WEIGHT_DECAY)
+            _adam(parameters[depth], by_weight.reshape(-1), moments[depth], rate, decay)
             _adam(parameters[len(layers) + depth], by_bias, moments[len(layers) + depth], rate, 0.0)
     return network
 

@@ -38,9 +38,8 @@ def read_rois(dataset: Dataset, path: Path, dose_frames: frozenset[str]) -> dict
     if sum(len(data) for roi in loops.values() for data, _ in roi) > MAX_CONTOUR_BYTES:
         raise CaseError(f"its contours take more than the limit of {MAX_CONTOUR_BYTES:,} bytes. Export fewer ROIs.")
     observations = dataset.get("RTROIObservationsSequence") or []
-    external = {
-        item.get("ReferencedROINumber") for item in observations if item.get("RTROIInterpretedType") == "EXTERNAL"
-    }
+    kinds = {item.get("ReferencedROINumber"): item.get("RTROIInterpretedType") for item in observations}
+    external = {number for number, kind in kinds.items() if kind == "EXTERNAL"}
     listed = {int(item.ROINumber): item for item in dataset.StructureSetROISequence}
     if len(listed) < len(dataset.StructureSetROISequence):
         raise CaseError("two ROIs share a number, so their contours cannot be told apart. Export it again.")
@@ -57,7 +56,7 @@ def read_rois(dataset: Dataset, path: Path, dose_frames: frozenset[str]) -> dict
         frame = item.get("ReferencedFrameOfReferenceUID")
         is_elsewhere = bool(frame and dose_frames and frame not in dose_frames)
         load = partial(_contours, loops[number], slices, f"{path}: ROI {name!r}", is_elsewhere=is_elsewhere)
-        rois[number] = Roi(name, load, number in external)
+        rois[number] = Roi(name, load, number in external, kinds.get(number) == "ORGAN" and bool(loops[number]))
     return rois
 
 
