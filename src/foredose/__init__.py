@@ -26,6 +26,8 @@ _HOMES = {
     "library.store": ("Library",),
     "models.storage": ("load_model", "save_model"),
     "synthetic.cohort": ("phantom_case",),
+    "tradeoffs.steering": ("steer",),
+    "web.app": ("serve",),
 }
 
 if TYPE_CHECKING:
@@ -55,6 +57,8 @@ if TYPE_CHECKING:
     from foredose.models.storage import load_model as load_model
     from foredose.models.storage import save_model as save_model
     from foredose.synthetic.cohort import phantom_case as phantom_case
+    from foredose.tradeoffs.steering import steer as steer
+    from foredose.web.app import serve as serve
 else:
     __all__ = sorted(name for names in _HOMES.values() for name in names)
 

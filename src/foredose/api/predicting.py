@@ -1,8 +1,11 @@
 """Use a model: predict new patients, check finished plans, and measure the model on them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 from foredose.anatomy.patient import Patient, describe_patient
 from foredose.api.batches import Batch
@@ -18,8 +21,10 @@ from foredose.models.model import Model
 from foredose.models.storage import as_model
 from foredose.reports.pages import commissioning_page, patient_page, ranking_page
 from foredose.tradeoffs.prediction import Prediction, predict_patient
+from foredose.tradeoffs.steering import steer
 
 ModelLike = str | Path | Model
+_Result = TypeVar("_Result")
 
 
 def _describe(case: Pending, *, with_dose: bool) -> tuple[Patient, Delivered | None]:
@@ -27,22 +32,25 @@ def _describe(case: Pending, *, with_dose: bool) -> tuple[Patient, Delivered | N
     return describe_patient(read, case.protocol), read_delivered(read) if with_dose else None
 
 
-def _predictions(
+def _for_each_prediction(
     model: Model,
     found: tuple[list[Pending], list[Skipped]],
-    at: Sequence[float],
+    finish: Callable[[Prediction, Delivered | None], _Result],
     progress: Progress,
     *,
     with_dose: bool,
-) -> Iterator[tuple[Prediction, Delivered | None] | Skipped]:
-    pending, skipped = found
-    yield from skipped
-    for result in for_each_case(partial(_describe, with_dose=with_dose), pending, "Predicting", progress):
+) -> Batch[_Result]:
+    def attempt(described: tuple[Patient, Delivered | None] | Skipped) -> _Result | Skipped:
+        if isinstance(described, Skipped):
+            return described
         try:
-            yield result if isinstance(result, Skipped) else (predict_patient(model, result[0]).at(at), result[1])
+            return finish(predict_patient(model, described[0]), described[1])
         except CaseError as error:
-            assert not isinstance(result, Skipped)
-            yield Skipped(result[0].label, str(error))
+            return Skipped(described[0].label, str(error))
+
+    pending, skipped = found
+    described = for_each_case(partial(_describe, with_dose=with_dose), pending, "Predicting", progress)
+    return Batch(chain(skipped, map(attempt, described)))
 
 
 def _write(out: str | Path | None, prediction: Prediction, plan: PlanCheck | None, *, report: bool) -> None:
@@ -62,33 +70,35 @@ def predict(
     out: str | Path | None = None,
     *,
     at: Sequence[float] = (),
+    goals: Mapping[str, float] | None = None,
+    locks: Collection[str] = (),
     report: bool = True,
     sheet: Sheet = None,
     prescriptions: Prescriptions = None,
     progress: Progress = no_progress,
 ) -> Batch[Prediction]:
-    """Predict from contours and prescriptions; dose is never read. With `out`, writes <case>.json and .html there."""
+    """Predict from contours and prescriptions; dose is never read. With `out`, writes <case>.json and .html there.
+
+    With `goals`, each case is steered from `at` to the position that gives them.
+    """
     loaded = as_model(model)
     found = pending_cases(cases, loaded.protocol, sheet, prescriptions, with_dose=False)
 
-    def results() -> Iterator[Prediction | Skipped]:
-        for result in _predictions(loaded, found, at, progress, with_dose=False):
-            if not isinstance(result, Skipped):
-                _write(out, result[0], None, report=report)
-            yield result if isinstance(result, Skipped) else result[0].at(at)
+    def finish(prediction: Prediction, _: Delivered | None) -> Prediction:
+        prediction = steer(prediction.at(at), goals or {}, locks) if goals or locks else prediction.at(at)
+        _write(out, prediction, None, report=report)
+        # A fresh copy does not hold on to the scenarios that the files were written from.
+        return replace(prediction)
 
-    return Batch(results())
+    return _for_each_prediction(loaded, found, finish, progress, with_dose=False)
 
 
 def _checks(model: Model, found: tuple[list[Pending], list[Skipped]], progress: Progress) -> Batch[PlanCheck]:
-    def checks() -> Iterator[PlanCheck | Skipped]:
-        for result in _predictions(model, found, (), progress, with_dose=True):
-            if isinstance(result, Skipped):
-                yield result
-            elif result[1] is not None:
-                yield PlanCheck(result[0], result[1])
+    def finish(prediction: Prediction, delivered: Delivered | None) -> PlanCheck:
+        assert delivered is not None
+        return PlanCheck(prediction, delivered)
 
-    return Batch(checks())
+    return _for_each_prediction(model, found, finish, progress, with_dose=True)
 
 
 def check(

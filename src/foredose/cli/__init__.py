@@ -24,6 +24,7 @@ for _command in (library.cases, plans.dvh, models.train, models.predict, models.
     app.command()(_command)
 app.command()(planning.objectives)
 app.command()(planning.plan)
+app.command()(models.serve)
 
 
 def _show_version(wanted: bool) -> None:

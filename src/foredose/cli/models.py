@@ -1,6 +1,5 @@
 """The commands that make and use a model."""
 
-import webbrowser
 from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -32,7 +31,22 @@ def demo(
         ],
     )
     if not no_browser:
-        webbrowser.open(made.report.resolve().as_uri())
+        foredose.serve(made.library, made.model, folders=[made.patients])
+
+
+def serve(
+    library: options.Library = Path("foredose.db"),
+    model: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="By default the library's name with .model.")
+    ] = None,
+    folder: Annotated[
+        list[Path] | None, typer.Option(metavar="DIR", help="Where it may read patients. Repeatable.")
+    ] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="By default any free one.", show_default=False)] = 0,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+) -> None:
+    """Open the workbench in the browser."""
+    foredose.serve(library, model, folders=folder or (), port=port, browser=not no_browser)
 
 
 def _method(name: str) -> str:
@@ -135,6 +149,13 @@ def predict(
     cases: options.Cases,
     out: options.OutFolder,
     at: options.At = "",
+    goal: Annotated[
+        list[str] | None,
+        typer.Option(metavar="WHAT=VALUE", help="Steer to such as 'left parotid mean=24'. Repeatable."),
+    ] = None,
+    lock: Annotated[
+        list[str] | None, typer.Option(metavar="WHAT", help="Hold such as 'PTV_High D95%' while steering. Repeatable.")
+    ] = None,
     no_report: options.NoReport = False,
     sheet: options.Sheet = None,
     prescription: options.Prescriptions = None,
@@ -143,11 +164,22 @@ def predict(
     position, given = options.position(at), options.prescriptions(prescription)
     with progress() as show:
         predictions = foredose.predict(
-            model, cases, out, at=position, report=not no_report, sheet=sheet, prescriptions=given, progress=show
+            model,
+            cases,
+            out,
+            at=position,
+            goals=options.goals(goal),
+            locks=lock or (),
+            report=not no_report,
+            sheet=sheet,
+            prescriptions=given,
+            progress=show,
         )
     for prediction in predictions:
         for warning in prediction.warnings:
             tell(f"{prediction.case}: {warning}")
+        if prediction.steering:
+            print(f"{prediction.case}: {prediction.steering.summary} --at {','.join(map(str, prediction.position))}")
     print(f"Wrote {count(len(predictions), 'prediction')} to {out}")
     finish(predictions.skipped)
 

@@ -53,3 +53,14 @@ def prescriptions(texts: list[str] | None) -> dict[str, str]:
     if len(given) < len(texts or []):
         raise typer.BadParameter("name each target once, as in PTV1=70Gy", param_hint="--prescription")
     return given
+
+
+def goals(texts: list[str] | None) -> dict[str, float]:
+    try:
+        return {
+            what: float(value.replace(",", ".")) for what, _, value in (text.rpartition("=") for text in texts or [])
+        }
+    except ValueError:
+        raise typer.BadParameter(
+            "end it with = and a number, as in 'left parotid mean=24'", param_hint="--goal"
+        ) from None

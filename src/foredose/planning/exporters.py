@@ -118,3 +118,4 @@ EXPORTERS: dict[str, Callable[[ObjectiveSet], str]] = {
     "csv": _csv,
     "json": lambda objectives: json.dumps(asdict(objectives), indent=1) + "\n",
 }
+SUFFIXES = {"eclipse": ".xml", "esapi": ".py", "raystation": ".py", "csv": ".csv", "json": ".json"}

@@ -31,15 +31,15 @@ def _chance(probability: float) -> str:
     return ">99%" if probability > 0.99 else "<1%" if probability < 0.01 else _percent(probability)
 
 
-_TEMPLATES = Environment(
+TEMPLATES = Environment(
     loader=PackageLoader("foredose.reports"),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {"n": _number, "percent": _percent, "chance": _chance}
-_TEMPLATES.globals |= {"Axes": Axes, "pens_for": pens, "version": __version__, "today": date.today}
+TEMPLATES.filters |= {"n": _number, "percent": _percent, "chance": _chance}
+TEMPLATES.globals |= {"Axes": Axes, "pens_for": pens, "version": __version__, "today": date.today}
 
 
 def protocol_pens(protocol: "Protocol") -> dict[str, Pen]:
@@ -47,14 +47,14 @@ def protocol_pens(protocol: "Protocol") -> dict[str, Pen]:
 
 
 def patient_page(prediction: "Prediction", plan: "PlanCheck | None" = None) -> str:
-    return _TEMPLATES.get_template("patient.html").render(
+    return TEMPLATES.get_template("patient.html").render(
         prediction=prediction, plan=plan, pens=protocol_pens(prediction.model.protocol), synthetic=prediction.synthetic
     )
 
 
 def ranking_page(plans: Sequence["PlanCheck"], skipped: Sequence["Skipped"], *, linked: bool) -> str:
     synthetic = any(plan.prediction.synthetic for plan in plans)
-    return _TEMPLATES.get_template("ranking.html").render(
+    return TEMPLATES.get_template("ranking.html").render(
         plans=plans, skipped=skipped, linked=linked, synthetic=synthetic
     )
 
@@ -63,7 +63,7 @@ def commissioning_page(result: "Commissioning") -> str:
     from foredose.models.correction import MEMBERS
     from foredose.models.linear_features import FEATURE_NAMES
 
-    return _TEMPLATES.get_template("commissioning.html").render(
+    return TEMPLATES.get_template("commissioning.html").render(
         result=result,
         pens=protocol_pens(result.model.protocol),
         features=FEATURE_NAMES,
@@ -73,14 +73,14 @@ def commissioning_page(result: "Commissioning") -> str:
 
 
 def dose_page(plans: Sequence["PlanDose"]) -> str:
-    return _TEMPLATES.get_template("dose.html").render(plans=plans, synthetic=any(plan.synthetic for plan in plans))
+    return TEMPLATES.get_template("dose.html").render(plans=plans, synthetic=any(plan.synthetic for plan in plans))
 
 
 def plan_page(plan: "VerificationPlan", plans: Sequence["VerificationPlan"]) -> str:
     from foredose.planning.verification import NOT_DELIVERABLE
     from foredose.reports.slices import WASH, slices_through_targets
 
-    return _TEMPLATES.get_template("plan.html").render(
+    return TEMPLATES.get_template("plan.html").render(
         plan=plan,
         plans=plans,
         slices=slices_through_targets(plan.case, plan.dose),

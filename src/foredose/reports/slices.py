@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image as Picture
 
+from foredose.core.arrays import Floats
 from foredose.core.case import Case, Image
-from foredose.core.grid import Grid, Region
+from foredose.core.grid import Grid, Region, enclosing_box
 from foredose.dosimetry.outlines import trace
 
 # Viridis, at shares of the prescription.
@@ -32,14 +33,20 @@ class Slice:
     outlines: dict[str, str]
 
 
-def axial_slice(case: Case, dose: Image, z_mm: float) -> Slice:
-    (_, top, left), (_, bottom, right) = dose.grid.box_mm
+def _values(image: Image, points_mm: Floats, outside: float) -> Floats:
+    low_mm, high_mm = image.grid.box_mm
+    return np.where(((low_mm <= points_mm) & (points_mm <= high_mm)).all(axis=1), image.at(points_mm), outside)
+
+
+def axial_slice(case: Case, dose: Image | None, z_mm: float) -> Slice:
+    regions = [*(structure.region for structure in case.structures.values()), *([case.body] if case.body else [])]
+    (_, top, left), (_, bottom, right) = enclosing_box(r.grid.box_mm for r in regions) + np.array([[-10], [10]])
     grid = Grid((z_mm, top + 0.5, left + 0.5), (1, 1, 1), (1, int(bottom - top), int(right - left)))
     points_mm = grid.to_mm(np.indices(grid.shape).reshape(3, -1).T.astype(float))
-    grey = np.interp(case.ct.at(points_mm), _WINDOW_HU, (0, 255)) if case.ct else np.zeros(len(points_mm))
+    grey = np.interp(_values(case.ct, points_mm, -1000), _WINDOW_HU, (0, 255)) if case.ct else np.zeros(len(points_mm))
     if case.body and not case.ct:
         grey += 110 * case.body.on(grid).ravel()
-    share = dose.at(points_mm) / max(case.prescriptions_gy.values())
+    share = (_values(dose, points_mm, 0) if dose else 0 * grey) / max(case.prescriptions_gy.values())
     wash = np.column_stack([np.interp(share, list(WASH), channel) for channel in zip(*WASH.values(), strict=True)])
     opacity = 0.6 * (share >= min(WASH))[:, None]
     pixels = (wash * opacity + grey[:, None] * (1 - opacity)).reshape(*grid.shape[1:], 3)

@@ -34,6 +34,16 @@ class SimilarCase:
     key_metrics_gy: dict[str, float]
 
 
+@dataclass(frozen=True)
+class Steering:
+    """How a position was reached by goal."""
+
+    reached: bool
+    summary: str
+    changes_gy: dict[str, float]
+    """What the move did to each structure's key metric."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Prediction:
     model: Model
@@ -48,6 +58,7 @@ class Prediction:
     cautions: list[str]
     position: Floats = field(default_factory=lambda: np.zeros(0))
     """In standard deviations along each direction."""
+    steering: Steering | None = None
 
     def __repr__(self) -> str:
         return f"Prediction({self.case!r}, at {self.position.round(2).tolist()})"
@@ -74,7 +85,7 @@ class Prediction:
             raise CaseError(
                 f"the hyperplane has {count} directions, but the position has {len(given)} numbers. Give fewer."
             )
-        return replace(self, position=np.r_[given, np.zeros(count)][:count])
+        return replace(self, position=np.r_[given, np.zeros(count)][:count], steering=None)
 
     def samples(self) -> list["Prediction"]:
         """The paper's twelve: at -2, -1, +1 and +2 SD along each direction in turn."""
@@ -157,6 +168,7 @@ class Prediction:
             "protocol": self.model.protocol.name,
             "synthetic": self.synthetic,
             "position": self.position.tolist(),
+            **({"steering": vars(self.steering)} if self.steering else {}),
             "structures": {name: outcome.to_json() for name, outcome in self.structures.items()},
             "tradeoffs": [
                 vars(t) | {"explained": round(t.explained, 4), "changes_gy": _rounded(t.changes_gy)}

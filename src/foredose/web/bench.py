@@ -1,0 +1,138 @@
+"""What one launch of the workbench works on."""
+
+import json
+import os
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+from foredose.anatomy.patient import describe_patient
+from foredose.api.reading import pending_cases
+from foredose.core.case import Case
+from foredose.core.errors import CaseError, ForedoseError
+from foredose.core.files import write_json
+from foredose.evaluation.check import Delivered, read_delivered
+from foredose.library.store import Library
+from foredose.models.model import Model
+from foredose.models.storage import load_model
+from foredose.tradeoffs.prediction import Prediction, predict_patient
+from foredose.web.jobs import Job
+
+
+@dataclass(frozen=True, eq=False)
+class Opened:
+    case: Case
+    prediction: Prediction
+    delivered: Delivered | None
+
+    @property
+    def key(self) -> str:
+        """A position means something only for this anatomy and this model."""
+        return f"{replace(self.case, dose=None).digest} {self.prediction.model.fingerprint}"
+
+
+class Bench:
+    def __init__(self, library: Path, model: Path, folders: Sequence[Path]) -> None:
+        self.library_path, self.model_path = library.absolute(), model.absolute()
+        self.folders = [folder.resolve() for folder in folders]
+        if missing := [folder for folder in self.folders if not folder.is_dir()]:
+            raise ForedoseError(f"{missing[0]} is not a folder. Check --folder.")
+        self.jobs: dict[str, Job] = {}
+        """The last of each kind."""
+        self.reviewed: dict[str, str] = {}
+        """The import form that the last review was made with."""
+        self._lock = threading.Lock()
+        self._model = lru_cache(maxsize=1)(lambda _: load_model(self.model_path))
+        self._opened = lru_cache(maxsize=4)(self._open)
+
+    @property
+    def library(self) -> Library | None:
+        return Library(self.library_path) if Library.exists(self.library_path) else None
+
+    @property
+    def model(self) -> Model:
+        if not self.model_path.exists():
+            raise ForedoseError("There is no model yet. Train one on the Model page.")
+        return self._model(self.model_path.stat().st_mtime_ns)
+
+    def allowed(self, folder: str) -> Path:
+        """A folder below those named at launch, with no link that leads out of them."""
+        refusal = ForedoseError(
+            f"{folder!r} is not in a folder that the workbench may read. Start it with --folder DIR."
+        )
+        # Judged by its text first, so that no other place, such as a network share, is even looked at.
+        if not any(Path(os.path.normpath(folder)).is_relative_to(root) for root in self.folders):
+            raise refusal
+        path, seen = Path(folder).resolve(), set()
+        waiting = [path]
+        while waiting:
+            place = waiting.pop().resolve()
+            if not any(place.is_relative_to(root) for root in self.folders):
+                raise refusal
+            if place not in seen and place.is_dir():
+                seen.add(place)
+                waiting += [Path(entry) for entry in os.scandir(place) if entry.is_symlink() or entry.is_dir()]
+        return path
+
+    @property
+    def running(self) -> Job | None:
+        return next((job for job in self.jobs.values() if job.state == "running"), None)
+
+    def start(self, kind: str, title: str, job: Callable[..., object]) -> None:
+        with self._lock:
+            if self.running:
+                raise ForedoseError(f"{self.running.title} is still running. Wait for it, or cancel it.")
+            self.jobs[kind] = Job(title, job)
+
+    def open(self, label: str, folder: str, prescribed: str, *, afresh: bool = False) -> Opened:
+        """A case of the library or, given a folder, of that. A page reads it afresh, and its parts share it."""
+        if afresh:
+            self._opened.cache_clear()
+        return self._opened(label, folder, prescribed, self.model)
+
+    def _open(self, label: str, folder: str, prescribed: str, model: Model) -> Opened:
+        case = (
+            self._read(label, self.allowed(folder), prescribed, model)
+            if folder
+            else Library(self.library_path).load(label)
+        )
+        prediction = predict_patient(model, describe_patient(case, model.protocol))
+        return Opened(case, prediction, read_delivered(case) if case.dose else None)
+
+    @staticmethod
+    def _read(label: str, folder: Path, prescribed: str, model: Model) -> Case:
+        """`prescribed` is such as 'PTV1=70Gy; PTV2=56Gy'."""
+        parts = (part.rpartition("=") for part in prescribed.split(";") if part.strip())
+        given = {name.strip(): dose for name, _, dose in parts}
+        pending, _ = pending_cases(folder, model.protocol, None, given, with_dose=True)
+        if not (chosen := next((case for case in pending if case.label == label), None)):
+            raise CaseError(f"{folder} has no case {label}. Choose it again on the Patients page.")
+        return chosen.read(with_dose=chosen.has_dose(), with_ct=True)
+
+    def _all_options(self) -> dict[str, dict[str, list[float]]]:
+        path = Path(f"{self.model_path}.options.json")
+        try:
+            return dict(json.loads(path.read_bytes())) if path.exists() else {}
+        except (ValueError, TypeError):
+            raise ForedoseError(
+                f"{path}, which holds the saved options, is damaged. Restore it or delete it."
+            ) from None
+
+    def options(self, opened: Opened) -> dict[str, list[float]]:
+        """Saved positions, by name."""
+        return self._all_options().get(opened.key, {})
+
+    def save_option(self, opened: Opened, name: str, position: list[float] | None) -> None:
+        """No position deletes it."""
+        with self._lock:
+            options = self._all_options()
+            own = options.setdefault(opened.key, {})
+            if position is None:
+                own.pop(name, None)
+            elif name in own:
+                raise ForedoseError(f"There is already an option {name!r}. Choose another name, or delete that one.")
+            else:
+                own[name] = position
+            write_json(Path(f"{self.model_path}.options.json"), options)

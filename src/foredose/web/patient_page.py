@@ -1,0 +1,122 @@
+"""The patient page: explore tradeoffs, then export or verify the choice."""
+
+from functools import partial
+from typing import Annotated, Any
+from urllib.parse import quote, urlencode
+
+import numpy as np
+from fastapi import APIRouter, Depends, Response
+from fastapi.responses import HTMLResponse
+
+from foredose.core.errors import ForedoseError
+from foredose.core.grid import enclosing_box
+from foredose.formats.find import find_cases
+from foredose.planning.exporters import EXPORTERS, SUFFIXES
+from foredose.planning.objectives import make_objectives
+from foredose.reports.pages import patient_page, protocol_pens
+from foredose.reports.slices import axial_slice
+from foredose.tradeoffs.prediction import Prediction
+from foredose.tradeoffs.steering import steer
+from foredose.web import tasks
+from foredose.web.views import Form, TheBench, field, render
+
+router = APIRouter()
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        raise ForedoseError(f"{text!r} is not a number. Type one such as 24 or 24.5.") from None
+
+
+class _Asked:
+    """The patient and the position that a URL names."""
+
+    def __init__(self, bench: TheBench, case: str, folder: str = "", prescribed: str = "", at: str = "") -> None:
+        self.bench, self.opened = bench, bench.open(case, folder, prescribed)
+        self.query = urlencode({"case": case, "folder": folder, "prescribed": prescribed})
+        self.prediction: Prediction = self.opened.prediction.at([_number(part) for part in at.split(",")] if at else [])
+
+    def render(self, template: str, **values: Any) -> HTMLResponse:
+        job, identity = self.bench.jobs.get("plan"), (self.opened.case.digest, self.prediction.model.fingerprint)
+        planned = job.result if job and job.state == "done" and job.result["of"] == identity else None
+        pens = protocol_pens(self.prediction.model.protocol)
+        return render(template, planned=planned, pens=pens, **vars(self), **values)
+
+
+Asked = Annotated[_Asked, Depends()]
+
+
+@router.get("/patients")
+def choose(bench: TheBench, folder: str = "") -> HTMLResponse:
+    folder = folder or next(map(str, bench.folders), "")
+    try:
+        sources, skipped = find_cases(bench.allowed(folder), with_dose=True) if folder else ([], [])
+        messages = [str(case) for case in skipped]
+    except ForedoseError as error:
+        sources, messages = [], [str(error)]
+    return render("patients.html", bench=bench, folder=folder, sources=sources, messages=messages)
+
+
+@router.get("/patient")
+def page(bench: TheBench, case: str, folder: str = "", prescribed: str = "", at: str = "") -> HTMLResponse:
+    opened = bench.open(case, folder, prescribed, afresh=True)
+    low_mm, high_mm = enclosing_box(s.region.grid.box_mm for s in opened.case.structures.values())[:, 0]
+    boost = next(iter(opened.case.dose_levels.values())).grid
+    options = {name: opened.prediction.at(position) for name, position in bench.options(opened).items()}
+    z_mm = (int(np.ceil(low_mm)), round(boost.box_mm[:, 0].mean()), int(np.floor(high_mm)))
+    return _Asked(bench, case, folder, prescribed, at).render(
+        "workbench.html", options=options, z_mm=z_mm, formats=list(EXPORTERS)
+    )
+
+
+@router.get("/patient/curves")
+def curves(asked: Asked) -> HTMLResponse:
+    return asked.render("curves.html")
+
+
+@router.get("/patient/slice")
+def slice_at(asked: Asked, z: int) -> HTMLResponse:
+    return asked.render("slice.html", slice=axial_slice(asked.opened.case, asked.opened.case.dose, z))
+
+
+@router.post("/patient/steer")
+def steer_to(asked: Asked, form: Form) -> dict[str, Any]:
+    moved = steer(asked.prediction, {field(form, "subject"): _number(field(form, "value"))}, form.get("lock", []))
+    assert moved.steering is not None
+    return {
+        "position": moved.position.tolist(),
+        "message": moved.steering.summary,
+        "is_warning": not moved.steering.reached,
+    }
+
+
+@router.post("/patient/options")
+def change_options(asked: Asked, form: Form) -> None:
+    if form.get("delete"):
+        asked.bench.save_option(asked.opened, field(form, "delete"), None)
+    elif name := field(form, "name")[:60].strip():
+        asked.bench.save_option(asked.opened, name, asked.prediction.position.tolist())
+    else:
+        raise ForedoseError("Give the option a name first.")
+
+
+@router.get("/patient/objectives")
+def objectives(asked: Asked, format: str) -> Response:
+    if format not in EXPORTERS:
+        raise ForedoseError(f"There is no format {format!r}. Use one of {', '.join(EXPORTERS)}.")
+    name = quote(f"{asked.prediction.case}-{format}{SUFFIXES[format]}", safe="")
+    headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
+    return Response(EXPORTERS[format](make_objectives(asked.prediction)), headers=headers, media_type="text/plain")
+
+
+@router.get("/patient/decision")
+def decision(asked: Asked) -> HTMLResponse:
+    return HTMLResponse(patient_page(asked.prediction))
+
+
+@router.post("/patient/plan")
+def plan(asked: Asked) -> None:
+    job = partial(tasks.plan, asked.bench.model_path, asked.opened.case, asked.prediction.position.tolist())
+    asked.bench.start("plan", "Planning", job)

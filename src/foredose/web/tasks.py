@@ -1,0 +1,34 @@
+"""The long jobs, each cut down to the result that a page shows."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import foredose
+from foredose.core.batch import Progress
+from foredose.core.case import Case
+from foredose.evaluation.commissioning import DroppedCase
+
+
+def train(
+    library: Path, model: Path, *, progress: Progress, **options: Any
+) -> tuple[list[DroppedCase], dict[str, Any]]:
+    if model.exists():
+        shutil.copyfile(model, f"{model}.previous")
+    return foredose.train(library, model, progress=progress, **options).dropped, options
+
+
+def check(model: Path, folder: Path, *, progress: Progress) -> dict[str, Any]:
+    plans = foredose.check(model, folder, progress=progress)
+    return {"folder": str(folder), "plans": [plan.overview() for plan in plans], "skipped": plans.skipped}
+
+
+def plan(model: Path, case: Case, at: Sequence[float], *, progress: Progress) -> dict[str, Any]:
+    (made,) = foredose.plan(model, case, at=at, progress=progress)
+    identity = (case.digest, made.prediction.model.fingerprint)
+    return (
+        made.overview()
+        | made.calculation
+        | {"of": identity, "dvhs": {n: dvh.thinned() for n, dvh in made.dvhs.items()}}
+    )
