@@ -9,6 +9,7 @@ half an hour, so one leave-one-out step is timed at each structure's real size a
 import subprocess
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 from time import perf_counter
 
@@ -34,6 +35,8 @@ def timed(job, *arguments, **options):
 
 
 def main(path):
+    # Some features coincide for targets, and statsmodels says so at every fit.
+    warnings.filterwarnings("ignore", "The design matrix is rank-deficient")
     library = foredose.Library(path)
     protocol = library.protocol
     examples = [library.training_case(case, protocol).example for case in library.cases()]
