@@ -74,7 +74,7 @@ def test_a_fine_and_a_coarse_grid_give_nearly_the_same_features():
     (fine, fine_points), (coarse, coarse_points) = describe(balls(1), PROTOCOL), describe(balls(3), PROTOCOL)
     for name, shape in fine.shapes.items():
         assert coarse.shapes[name].dth == pytest.approx(shape.dth, abs=0.1)
-        assert coarse.shapes[name].distance_mm == pytest.approx(shape.distance_mm, abs=0.8)
+        assert coarse.shapes[name].distance_mm == pytest.approx(shape.distance_mm, abs=1.5)  # Half a voxel
         assert coarse.shapes[name].volume_cc == pytest.approx(shape.volume_cc, rel=0.02)
     main = ("prescription_8_8", "aperture_mean", "equivalent_distance")
     assert coarse_points.means(*main) == pytest.approx(fine_points.means(*main), abs=0.06)

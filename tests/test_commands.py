@@ -94,6 +94,17 @@ def test_reports_are_self_contained_and_show_names_as_text(browser, model, model
     assert page.locator("svg.chart").count() == 1 + 3 * len(case.structures)
 
 
+def test_prostate_from_dicom_to_objectives(run, tmp_path):
+    for number in range(1, 15):
+        foredose.write_dicom(phantom_case(number, "prostate"), tmp_path / "past" / f"p{number}")
+    foredose.write_dicom(phantom_case(99, "prostate", choices=(0, 0, 0)), tmp_path / "new")
+    assert run("import", tmp_path / "past", "--library", tmp_path / "a.db", "--protocol", "prostate")[0] == 0
+    assert run("train", "--library", tmp_path / "a.db", "--out", tmp_path / "m", "--no-report")[0] == 0
+    assert foredose.evaluate(tmp_path / "m", tmp_path / "new").summary["dvh_score_gy"] < 2.5
+    objectives = foredose.objectives(tmp_path / "m", tmp_path / "new").objectives
+    assert {o.structure for o in objectives if o.kind == "line"} == set(phantom_case(99, "prostate").organs)
+
+
 def test_demo(run, tmp_path):
     status, out, _ = run("demo", "--out", tmp_path, "--no-browser")
     assert (status, "synthetic" in out) == (0, True)

@@ -137,6 +137,11 @@ def test_it_asks_when_in_doubt(tmp_path, rois, message):
         foredose.read_cases(patient(tmp_path, {"PTV70": box(), **rois}))
 
 
+def test_a_lower_target_does_not_stand_in_for_a_missing_highest(tmp_path):
+    with pytest.raises(ForedoseError, match="Is the highest target missing"):
+        foredose.read_cases(patient(tmp_path, {"PTV_Low_56": box(), "PTV_High_70": []}, 56))
+
+
 def test_targets_with_one_prescription_are_one_level(tmp_path):
     (case,) = foredose.read_cases(
         patient(tmp_path, {"PTV70": box(), "PTV56_L": box(x=30), "PTV56_R": box(x=-30)}, two_levels)

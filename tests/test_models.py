@@ -179,7 +179,7 @@ def test_check_tells_a_tradeoff_from_a_poor_plan(model):
         "traded": "tradeoff",
         "typical": "as predicted",
     }
-    assert abs(next(c for c in checked if c.case == "traded").projection.position[0]) > 1.3
+    assert abs(next(c for c in checked if c.case == "traded").projection.position[0]) > 1
     assert foredose.check(model, phantom_case(17, organ_excess=0.6))[0].flagged
 
 

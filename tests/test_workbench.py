@@ -114,6 +114,7 @@ def test_the_guard(served):
     assert status("/library") == status("/library?token=wrong") == status("/static/workbench.js") == 403
     assert status("/library", **cookie, Host="elsewhere.example") == 403
     assert status("/library", **cookie, Origin="http://elsewhere.example") == 403
+    assert [status(f"/patient?case=synthetic-002&at=1,0,0&model={m}", **cookie) for m in ("", "old")] == [200, 400]
     for place in (folder / "secret", folder / "open" / ".." / "secret", folder / "open" / "linked"):
         assert status(f"/patient?{urlencode({'case': 'p', 'folder': place})}", **cookie) == 400
 

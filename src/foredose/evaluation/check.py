@@ -69,6 +69,11 @@ class Finding:
         edge_gy = self.predicted.high if self.difference_gy > 0 else self.predicted.low
         return self.loss_gy / max(abs(edge_gy - self.predicted.value), 0.5)
 
+    @property
+    def is_notable(self) -> bool:
+        """Over halfway to the interval's edge, and over 1 Gy."""
+        return abs(self.loss) > 0.5 and abs(self.loss_gy) > 1
+
 
 @dataclass(frozen=True, eq=False)
 class PlanCheck:
@@ -128,16 +133,15 @@ class PlanCheck:
 
     @property
     def verdict(self) -> str:
-        losses = [finding.loss for finding in self.findings.values()]
         if self.flagged:
             return WORSE
-        if max(losses) > 0.5 and min(losses) < -0.5 and max(losses) - min(losses) > 1.5:
+        if {finding.loss > 0 for finding in self.findings.values() if finding.is_notable} == {True, False}:
             return TRADEOFF
         return BETTER if self.prediction.model.usual_excess.deviations(self._excess) < -_FLAG_SD else AS_PREDICTED
 
     @property
     def summary(self) -> str:
-        notable = sorted((f for f in self.findings.values() if abs(f.loss) > 0.5), key=lambda f: -f.loss)
+        notable = sorted((f for f in self.findings.values() if f.is_notable), key=lambda f: -f.loss)
         shown = notable if len(notable) <= 3 else [*notable[:2], notable[-1]] if notable[-1].loss < 0 else notable[:3]
         return (
             ", ".join(f"{f.words} {f.difference_gy:+.1f} Gy" for f in shown)

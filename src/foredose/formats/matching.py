@@ -128,20 +128,17 @@ def _name_levels(targets: list[Match], protocol: Protocol) -> None:
     named = sorted(
         {(-(match.prescription_gy or 0), order.index(match.structure)) for match in targets if match.structure}
     )
-    ranks = [rank for _, rank in named]
+    ranks, is_all_named = [rank for _, rank in named], all(match.structure for match in targets)
     if ranks != sorted(ranks):
         for match in targets:
             match.question = "The targets' levels are not in the order of their prescriptions. Which is right?"
-    elif (
-        not all(m.structure for m in targets)
-        or ranks[:1] != [0]
-        or len({*ranks}) < len(named)
-        or len(dict(named)) < len(named)
-    ):
+    elif is_all_named and ranks[:1] not in ([], [0]):
+        targets[0].question = f"There is {targets[0].roi.name!r} but no {order[0]}. Is the highest target missing?"
+    elif not is_all_named or len({*ranks}) < len(named) or len(dict(named)) < len(named):
         try:
             levels = protocol.name_levels([match.prescription_gy or 0 for match in targets]) if targets else {}
         except CaseError as error:
-            levels, targets[0].question = {}, str(error).capitalize()
+            levels, targets[0].question = {}, f"Which are the targets? As named, {error}"
         for match in targets:
             match.structure = levels.get(match.prescription_gy or 0, "")
 

@@ -33,8 +33,12 @@ def _number(text: str) -> float:
 class _Asked:
     """The patient and the position that a URL names."""
 
-    def __init__(self, bench: TheBench, case: str, folder: str = "", prescribed: str = "", at: str = "") -> None:
+    def __init__(
+        self, bench: TheBench, case: str, folder: str = "", prescribed: str = "", at: str = "", model: str = ""
+    ) -> None:
         self.bench, self.opened = bench, bench.open(case, folder, prescribed)
+        if model not in ("", self.opened.prediction.model.fingerprint):
+            raise ForedoseError("The model was trained anew, so this position no longer holds. Open the patient again.")
         self.query = urlencode({"case": case, "folder": folder, "prescribed": prescribed})
         self.prediction: Prediction = self.opened.prediction.at([_number(part) for part in at.split(",")] if at else [])
 
@@ -60,13 +64,15 @@ def choose(bench: TheBench, folder: str = "") -> HTMLResponse:
 
 
 @router.get("/patient")
-def page(bench: TheBench, case: str, folder: str = "", prescribed: str = "", at: str = "") -> HTMLResponse:
+def page(
+    bench: TheBench, case: str, folder: str = "", prescribed: str = "", at: str = "", model: str = ""
+) -> HTMLResponse:
     opened = bench.open(case, folder, prescribed, afresh=True)
     low_mm, high_mm = enclosing_box(s.region.grid.box_mm for s in opened.case.structures.values())[:, 0]
     boost = next(iter(opened.case.dose_levels.values())).grid
     options = {name: opened.prediction.at(position) for name, position in bench.options(opened).items()}
     z_mm = (int(np.ceil(low_mm)), round(boost.box_mm[:, 0].mean()), int(np.floor(high_mm)))
-    return _Asked(bench, case, folder, prescribed, at).render(
+    return _Asked(bench, case, folder, prescribed, at, model).render(
         "workbench.html", options=options, z_mm=z_mm, formats=list(EXPORTERS)
     )
 

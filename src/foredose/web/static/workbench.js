@@ -39,7 +39,10 @@ async function show(box, address) {
 // The patient, with the position that the sliders are at.
 function query() {
   const parameters = new URLSearchParams(location.search);
-  if (sliders.length) parameters.set("at", sliders.map((slider) => slider.value).join(","));
+  if (sliders.length) {
+    parameters.set("at", sliders.map((slider) => slider.value).join(","));
+    parameters.set("model", find("#curves").dataset.model);
+  }
   return parameters;
 }
 
