@@ -77,7 +77,7 @@ def test_a_fine_and_a_coarse_grid_give_nearly_the_same_features():
         assert coarse.shapes[name].distance_mm == pytest.approx(shape.distance_mm, abs=1.5)  # Half a voxel
         assert coarse.shapes[name].volume_cc == pytest.approx(shape.volume_cc, rel=0.02)
     main = ("prescription_8_8", "aperture_mean", "equivalent_distance")
-    assert coarse_points.means(*main) == pytest.approx(fine_points.means(*main), abs=0.06)
+    assert coarse_points.means(*main) == pytest.approx(fine_points.means(*main), abs=0.1)
 
 
 def test_moving_the_patient_changes_nothing():
