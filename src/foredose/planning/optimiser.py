@@ -59,8 +59,6 @@ class Optimiser:
         self._roughness = (steps.T @ steps * np.float32(smoothing)).tocsr()
         self._history: deque[tuple[Floats, Floats, Floats]] = deque(maxlen=_MEMORY)
         self._gain: Floats = np.ones(fluence.shape[1], np.float32)
-        self.values: Floats = np.full(fluence.shape[1], np.inf)
-        """Each plan's objective after the last round."""
         self.fluence = fluence.astype(np.float32)
         self.dose_gy = matrix.dose(self.fluence)
         """Of all voxels, from the whole matrix."""
@@ -113,7 +111,6 @@ class Optimiser:
             values.append(total + _dot(fluence, self._roughness @ fluence))
         best = shares[np.argmin(values, axis=0)]
         self.fluence, self.dose_gy = np.maximum(self.fluence + best * change, 0), self.dose_gy + best * change_gy
-        self.values = np.min(values, axis=0)
 
     def _direction(self, gradient: Floats, is_free: Mask, curvature: Floats) -> Floats:
         direction, shares = gradient * is_free, []
