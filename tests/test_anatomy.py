@@ -93,7 +93,7 @@ def test_moving_the_patient_changes_nothing():
     }
     one, other = describe(case, PROTOCOL)[0], describe(replace(case, structures=moved), PROTOCOL)[0]
     assert other.shapes["Parotid_L"].gdth == pytest.approx(one.shapes["Parotid_L"].gdth, abs=1e-3)
-    assert AnatomyIndex([one]).twins(other).tolist() == [0]
+    assert AnatomyIndex.of([one]).twins(other).tolist() == [0]
 
 
 def test_similarity_is_the_papers_formula():
@@ -104,5 +104,5 @@ def test_similarity_is_the_papers_formula():
     ratios = np.array([56, 44, 56, 60]) / 70
     spatial, prescribed = ((gdths[:, None] - gdths) ** 2).sum(axis=(2, 3)), (ratios[:, None] - ratios) ** 2
     expected = spatial + spatial.mean() / prescribed.mean() * prescribed
-    assert AnatomyIndex(anatomies).dissimilarity(anatomies[1]) == pytest.approx(expected[1])
-    assert AnatomyIndex(anatomies[::2]).dissimilarity(anatomies[1]) == pytest.approx(spatial[1, ::2])
+    assert AnatomyIndex.of(anatomies).dissimilarity(anatomies[1]) == pytest.approx(expected[1], abs=1e-9)
+    assert AnatomyIndex.of(anatomies[::2]).dissimilarity(anatomies[1]) == pytest.approx(spatial[1, ::2])

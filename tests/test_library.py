@@ -45,7 +45,7 @@ def test_tagging_selecting_and_removing(own_library, run, tmp_path):
     assert [
         case["case"] for case in json.loads(run("cases", "--library", own_library, "--tag", "dr a", "--json")[1])
     ] == chosen[:11]
-    assert len(foredose.train(own_library, method="ridge", tags=["Dr A"]).model.predictor.plans) == 11
+    assert foredose.train(own_library, method="ridge", tags=["Dr A"]).model.case_count == 11
     assert run("cases", "--library", own_library, "--remove")[0] == 2
     assert run("cases", "--library", own_library, "synthetic-001", "typo", "--remove")[0] == 1
     assert execute(own_library, "SELECT count(*) FROM geometry") == [(59,)]
@@ -63,7 +63,7 @@ def test_outdated_features_are_computed_afresh_from_what_is_stored(own_library):
 def test_one_patients_plans_share_a_fold(own_library):
     foredose.import_cases(replace(phantom_case(77), patient_key=phantom_case(3).patient_key), own_library)
     foredose.import_cases(replace(phantom_case(4, choices=(1, 1, 1)), patient_key="another ID"), own_library)
-    patients = [plan.patient for plan in foredose.train(own_library, method="ridge").model.predictor.plans]
+    patients = foredose.train(own_library, method="ridge").model.predictor.cohort.patients.tolist()
     assert (patients[60], patients[61], len(set(patients))) == (patients[2], patients[3], 60)
 
 

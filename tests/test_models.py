@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 import foredose
 from foredose import ForedoseError, Image, Structure, phantom_case
 from foredose.core.curves import VOLUME_SHARES, VOLUMES_PCT
-from foredose.evaluation.check import read_delivered
 from foredose.models.curve_space import wrmse_pct
 from foredose.regression.learners import LEARNERS
 from foredose.tradeoffs import wording
@@ -23,6 +22,10 @@ NEW = phantom_case(200, choices=(0, 0, 0))
 @pytest.fixture(scope="module")
 def predictions(trained):
     return {method: foredose.predict(trained[method].model, NEW)[0] for method in METHODS}
+
+
+def read_delivered(case):
+    return foredose.read_delivered(case, foredose.load_protocol("head-and-neck"))
 
 
 def labels(first, last):
@@ -82,7 +85,9 @@ def test_projection_inverts_a_position_and_there_are_twelve_samples(predictions)
     assert prediction.project(prediction.at([0.5, -0.3, 0.2]).curves_gy).position == pytest.approx(
         [0.5, -0.3, 0.2], abs=0.02
     )
-    assert sorted(np.abs([sample.position for sample in prediction.samples()]).sum(axis=1)) == [1] * 6 + [2] * 6
+    assert (
+        sorted(np.abs([sample.position for sample in prediction.samples().values()]).sum(axis=1)) == [1] * 6 + [2] * 6
+    )
     assert len(prediction.similar_cases) == 35
     assert "beyond past plans" in prediction.at([4]).warnings[-1]
 

@@ -16,7 +16,6 @@ from foredose.planning import cache, engine
 from foredose.planning.matrix import Beam, Matrix
 from foredose.planning.optimiser import Optimiser, Penalties
 from foredose.planning.setup import make_setup
-from foredose.planning.verification import complexity
 
 CASE = phantom_case(200, choices=(0, 0, 0))
 QUICK = {"beamlet_mm": 10}
@@ -60,7 +59,7 @@ def test_the_optimiser_agrees_with_non_negative_least_squares():
 
 
 def test_complexity_is_one_for_an_open_field():
-    assert complexity(toy()[1], np.column_stack([np.ones(20), np.arange(20) % 2])) == pytest.approx([1, 20])
+    assert toy()[1].complexity(np.column_stack([np.ones(20), np.arange(20) % 2])) == pytest.approx([1, 20])
 
 
 @pytest.mark.parametrize(("position", "expected_deg"), [("HFS", 40), ("FFS", 320), ("HFP", 220), ("FFP", 140)])

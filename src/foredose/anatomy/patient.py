@@ -1,8 +1,8 @@
-"""All that a prediction needs to know of a case. It holds no dose, and is small enough to send between processes."""
+"""What a prediction keeps of its case. It holds no dose, and is small enough to keep for thousands."""
 
 from dataclasses import dataclass
 
-from foredose.anatomy.features import Anatomy, Points, describe
+from foredose.anatomy.features import Anatomy
 from foredose.core.case import Case
 from foredose.core.protocol import Protocol
 
@@ -27,14 +27,12 @@ class Contoured:
 class Patient:
     label: str
     anatomy: Anatomy
-    points: Points
     structures: dict[str, Contoured]
     notes: tuple[str, ...]
     synthetic: bool
 
 
-def describe_patient(case: Case, protocol: Protocol) -> Patient:
-    anatomy, points = describe(case, protocol)
+def as_patient(case: Case, anatomy: Anatomy, protocol: Protocol) -> Patient:
     structures = {}
     for name in protocol.entries:
         if structure := case.structures.get(name):
@@ -51,4 +49,4 @@ def describe_patient(case: Case, protocol: Protocol) -> Patient:
                 structure.prescription_source,
                 structure.joined_names or (structure.source_name,),
             )
-    return Patient(case.label, anatomy, points, structures, case.notes, case.synthetic)
+    return Patient(case.label, anatomy, structures, case.notes, case.synthetic)

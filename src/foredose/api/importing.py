@@ -6,11 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from foredose.api.reading import Cases, Pending, Prescriptions, Sheet, gather, read_answers, with_choices
-from foredose.core.batch import Progress, Skipped, for_each_case, no_progress
+from foredose.core.batch import Progress, Skipped, attempt, for_each_case, in_threads, no_progress
 from foredose.core.case import Case
 from foredose.core.errors import CaseError, ForedoseError
 from foredose.core.protocol import Protocol, load_protocol
 from foredose.formats.export import Source, content_key
+from foredose.formats.matching import Choices
 from foredose.formats.openkbp import OpenKbpSource
 from foredose.formats.proposals import learned_corrections, propose
 from foredose.formats.sheet import Row, write_sheet
@@ -50,12 +51,22 @@ def _protocol_for(
     return stored or load_protocol("head-and-neck")
 
 
-def _prepare(case: Pending, stored: dict[str, str], *, with_ct: bool) -> Record | str:
-    """The record to store, or the label under which these very files are stored already."""
-    source_key = "" if isinstance(case.origin, Case) else content_key(case.origin.files)
-    if source_key in stored and not (case.choices.answers or case.choices.prescriptions_gy or with_ct):
-        return stored[source_key]
-    return make_record(case.read(with_dose=True, with_ct=with_ct), case.protocol, source_key)
+@dataclass(frozen=True, eq=False)
+class _Keyed:
+    case: Pending
+    source_key: str
+
+    @property
+    def label(self) -> str:
+        return self.case.label
+
+
+def _keyed(case: Pending) -> _Keyed:
+    return _Keyed(case, "" if isinstance(case.origin, Case) else content_key(case.origin.files))
+
+
+def _record(keyed: _Keyed, *, with_ct: bool) -> Record:
+    return make_record(keyed.case.read(with_dose=True, with_ct=with_ct), keyed.case.protocol, keyed.source_key)
 
 
 def import_cases(
@@ -85,19 +96,26 @@ def import_cases(
 
     summary = ImportSummary(skipped=skipped)
     summary.notes += [f"Remembered: {roi!r} is {name or 'left out'}." for roi, name in learned.items()]
-    job = partial(_prepare, stored=store.source_keys() if store else {}, with_ct=with_ct)
-    for record in for_each_case(
-        job, pending, "Importing", progress, threads=isinstance(origins[-1], Case) if origins else True
-    ):
+    stored, due = store.source_keys() if store else {}, []
+    for keyed in in_threads(partial(attempt, _keyed), pending, "Comparing with the library", progress):
+        if isinstance(keyed, Skipped):
+            summary.skipped.append(keyed)
+        elif keyed.source_key in stored and keyed.case.choices == Choices() and not with_ct:
+            summary.unchanged.append(stored[keyed.source_key])
+        else:
+            due.append(keyed)
+    if store and tags:
+        store.tag(summary.unchanged, add=tags)
+
+    job, in_memory = partial(_record, with_ct=with_ct), any(isinstance(origin, Case) for origin in origins)
+    for record in for_each_case(job, due, "Importing", progress, locally="threads" if in_memory else "processes"):
         if isinstance(record, Skipped):
             summary.skipped.append(record)
             continue
         store = store or Library.create(library, chosen)
-        outcome, label = ("unchanged", record) if isinstance(record, str) else store.add(record, chosen)
+        outcome, label = store.add(record, chosen, tags)
         getattr(summary, outcome).append(label)
-        if tags:
-            store.tag([label], add=tags)
-        if isinstance(record, Record) and outcome != "unchanged":
+        if outcome != "unchanged":
             summary.notes += [f"{label}: {note}" for note in record.summary.notes]
     return summary
 

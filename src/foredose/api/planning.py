@@ -2,37 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from foredose.anatomy.examples import delivered_curves_gy
-from foredose.anatomy.patient import describe_patient
-from foredose.api.predicting import ModelLike
+from foredose.api.batches import Batch
 from foredose.api.reading import Cases, Pending, Prescriptions, Sheet, pending_cases
-from foredose.core.batch import Progress, no_progress
+from foredose.core.batch import Progress, Skipped, attempt, for_each_case, no_progress
 from foredose.core.errors import ForedoseError
 from foredose.core.files import write_json, write_text
+from foredose.evaluation.delivered import read_delivered
 from foredose.models.model import Model
-from foredose.models.storage import as_model
+from foredose.models.storage import ModelLike, as_model
 from foredose.planning.engine import engine_name
-from foredose.planning.exporters import EXPORTERS
+from foredose.planning.exporters import exporter
 from foredose.planning.objectives import ObjectiveSet, make_objectives
-from foredose.planning.problem import optimise
-from foredose.planning.setup import fitting_setup
-from foredose.planning.verification import VerificationPlan, complexity
+from foredose.planning.planner import Planner
+from foredose.planning.verification import VerificationPlan
 from foredose.reports.pages import plan_page
-from foredose.tradeoffs.prediction import predict_patient
-
-
-def _only_case(model: Model, case: Cases, sheet: Sheet, prescriptions: Prescriptions, *, with_dose: bool) -> Pending:
-    pending, skipped = pending_cases(case, model.protocol, sheet, prescriptions, with_dose=with_dose)
-    if skipped or len(pending) != 1:
-        found = ", ".join(case.label for case in pending[:5])
-        raise ForedoseError(
-            "\n".join(map(str, skipped)) or f"This takes one case, but there are {len(pending)} ({found}). Give one."
-        )
-    return pending[0]
+from foredose.tradeoffs.prediction import predict_case
 
 
 def objectives(
@@ -46,19 +35,33 @@ def objectives(
     prescriptions: Prescriptions = None,
 ) -> ObjectiveSet:
     """Objectives for one case. With `out`, writes them there as eclipse, esapi, raystation, csv or json."""
-    if format not in EXPORTERS:
-        raise ForedoseError(f"There is no format {format!r}. Use one of {', '.join(EXPORTERS)}.")
-    loaded = as_model(model)
-    read = _only_case(loaded, case, sheet, prescriptions, with_dose=False).read(with_dose=False)
-    result = make_objectives(predict_patient(loaded, describe_patient(read, loaded.protocol)).at(at))
+    export, loaded = exporter(format), as_model(model)
+    pending, skipped = pending_cases(case, loaded.protocol, sheet, prescriptions, with_dose=False)
+    if skipped or len(pending) != 1:
+        found = ", ".join(case.label for case in pending[:5])
+        raise ForedoseError(
+            "\n".join(map(str, skipped)) or f"This takes one case, but there are {len(pending)} ({found}). Give one."
+        )
+    result = make_objectives(predict_case(loaded, pending[0].read(with_dose=False)).at(at))
     if out is not None:
-        write_text(Path(out), EXPORTERS[format](result))
+        write_text(Path(out), export(result))
     return result
+
+
+def _plan(
+    model: Model, at: Sequence[float], tradeoffs: bool, options: dict[str, Any], pending: Pending
+) -> list[VerificationPlan]:
+    case = pending.read(with_dose=tradeoffs, with_ct=True, needs_dose=False)
+    prediction = predict_case(model, case).at(at)
+    wanted = {"prediction": prediction} | (prediction.samples() if tradeoffs else {})
+    if tradeoffs and case.dose is not None:
+        wanted["clinical-fitted"] = prediction.project(read_delivered(case, model.protocol).curves_gy)
+    return Planner(case, **options).verify(wanted)
 
 
 def plan(
     model: ModelLike,
-    case: Cases,
+    cases: Cases,
     out: str | Path | None = None,
     *,
     at: Sequence[float] = (),
@@ -70,63 +73,40 @@ def plan(
     sheet: Sheet = None,
     prescriptions: Prescriptions = None,
     progress: Progress = no_progress,
-) -> list[VerificationPlan]:
-    """Optimise a verification plan for one case, at this position.
+) -> Batch[VerificationPlan]:
+    """Optimise a verification plan for each case, at this position. Several cases each get a folder in `out`.
 
     With `tradeoffs`, the 2020 paper's twelve samples follow it, and the projection of the case's dose if it has one.
     """
+    engine_name()
+    loaded = as_model(model)
+    pending, skipped = pending_cases(cases, loaded.protocol, sheet, prescriptions, with_dose=tradeoffs)
+    is_one = len(pending) == 1
+    folders = {case.label: Path(out, "" if is_one else case.label) for case in pending if out is not None}
+    for folder in folders.values():
+        if any(folder.glob("R[SDP].dcm")) and not (folder / "plan.json").exists():
+            raise ForedoseError(f"{folder} holds DICOM files that the plan would replace. Give it a folder of its own.")
+    options = {"beamlet_mm": beamlet_mm, "grid_mm": grid_mm, "memory_gb": memory_gb, "cache_gb": cache_gb}
+    job = partial(_plan, loaded, at, tradeoffs, options | {"progress": progress if is_one else no_progress})
+    # A cluster shares out one case's beams, or several cases. One machine has the memory for one case at a time.
+    done = (
+        [attempt(job, pending[0])] if is_one else for_each_case(job, pending, "Planning", progress, locally="serially")
+    )
+    outcomes: list[VerificationPlan | Skipped] = []
+    for plans in done:
+        outcomes += [plans] if isinstance(plans, Skipped) else plans
+        if folders and not isinstance(plans, Skipped):
+            _write(plans, folders[plans[0].case.label])
+    return Batch(chain(skipped, outcomes))
+
+
+def _write(plans: list[VerificationPlan], out: Path) -> None:
     from foredose.formats.dicom.writing import write_dicom
 
-    engine, loaded = engine_name(), as_model(model)
-    from foredose.planning.cache import influence_matrix
-
-    if out is not None and any(Path(out).glob("R[SDP].dcm")) and not (Path(out) / "plan.json").exists():
-        raise ForedoseError(f"{out} holds DICOM files that the plan would replace. Give it a folder of its own.")
-    pending = _only_case(loaded, case, sheet, prescriptions, with_dose=tradeoffs)
-    has_dose = tradeoffs and pending.has_dose()
-    read = pending.read(with_dose=has_dose, with_ct=True)
-    prediction = predict_patient(loaded, describe_patient(read, loaded.protocol)).at(at)
-    wanted = {"prediction": prediction}
-    for sample in prediction.samples() if tradeoffs else ():
-        direction = int(np.abs(sample.position).argmax())
-        wanted[f"direction{direction + 1}_{sample.position[direction]:+g}SD"] = sample
-    if tradeoffs and read.dose is not None:
-        wanted["clinical-fitted"] = prediction.project(delivered_curves_gy(read, read.dose))
-
-    read = replace(read, dose=None)
-    setup = fitting_setup(read, beamlet_mm=beamlet_mm, grid_mm=grid_mm, memory_gb=memory_gb)
-    matrix = influence_matrix(setup, cache_gb, progress)
-    sets = [make_objectives(position) for position in wanted.values()]
-    fluence, dose_gy = optimise(read, setup, matrix, sets, progress, normalise=loaded.protocol.normalise_d95)
-    calculation = {
-        "engine": engine,
-        "medium": setup.medium,
-        "gantry_angles_deg": setup.gantry_angles_deg,
-        "beams": setup.beams_from,
-        "beamlet_mm": setup.beamlet_mm,
-        "beamlets": matrix.beamlet_count,
-        "grid_mm": setup.grid.spacing_mm,
-        "normalised_to_d95": loaded.protocol.normalise_d95,
-    }
-    plans = []
-    for number, ((name, position), modulation) in enumerate(
-        zip(wanted.items(), complexity(matrix, fluence), strict=True)
-    ):
-        dose = setup.image(dose_gy[:, number], read)
-        plans.append(
-            VerificationPlan(
-                name, read, position, sets[number], dose, fluence[:, number], float(modulation), calculation
-            )
-        )
-    del matrix
-
-    for made in plans if out is not None else ():
+    for made in plans:
         is_first = made is plans[0]
-        folder = Path(str(out)) / ("" if is_first else made.name)
-        write_json(
-            folder / "plan.json",
-            made.to_json() | ({"plans": [other.overview() for other in plans]} if is_first else {}),
-        )
-        write_dicom(replace(read, dose=made.dose, synthetic=prediction.synthetic), folder)
+        folder = out if is_first else out / made.name
+        overview = {"plans": [other.overview() for other in plans]} if is_first else {}
+        write_json(folder / "plan.json", made.to_json() | overview)
+        write_dicom(replace(made.case, dose=made.dose, synthetic=made.prediction.synthetic), folder)
         write_text(folder / "report.html", plan_page(made, plans if is_first else [made]))
-    return plans

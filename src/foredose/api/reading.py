@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -37,13 +38,12 @@ class Pending:
     def label(self) -> str:
         return self.origin.label
 
-    def has_dose(self) -> bool:
-        return (self.origin.dose if isinstance(self.origin, Case) else self.origin.read_dose()) is not None
-
-    def read(self, *, with_dose: bool, with_ct: bool = False) -> Case:
+    def read(self, *, with_dose: bool, with_ct: bool = False, needs_dose: bool = True) -> Case:
         if isinstance(self.origin, Case):
             return self.origin
-        return read_case(self.origin, self.protocol, self.choices, with_dose=with_dose, with_ct=with_ct)
+        return read_case(
+            self.origin, self.protocol, self.choices, with_dose=with_dose, with_ct=with_ct, needs_dose=needs_dose
+        )
 
 
 def gather(cases: Cases, *, with_dose: bool, sum_phases: bool = False) -> tuple[list[Source | Case], list[Skipped]]:
@@ -114,7 +114,5 @@ def read_cases(
     pending, skipped = pending_cases(
         cases, load_protocol(protocol), sheet, prescriptions, with_dose=with_dose, sum_phases=sum_phases
     )
-    read = for_each_case(
-        lambda case: case.read(with_dose=with_dose, with_ct=with_ct), pending, "Reading", progress, threads=True
-    )
-    return Batch(chain(skipped, read))
+    job = partial(Pending.read, with_dose=with_dose, with_ct=with_ct)
+    return Batch(chain(skipped, for_each_case(job, pending, "Reading", progress, locally="threads")))

@@ -1,19 +1,17 @@
 """Train a model from a library."""
 
 from collections.abc import Collection
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from foredose.core.batch import Progress, in_threads, no_progress
 from foredose.core.errors import ForedoseError
 from foredose.core.files import write_text
-from foredose.evaluation import commissioning
+from foredose.evaluation import cross_validation
 from foredose.evaluation.commissioning import Commissioning, DroppedCase
-from foredose.evaluation.errors import cross_validated
 from foredose.library.store import Library
 from foredose.models.methods import Settings
-from foredose.models.model import Model
-from foredose.models.storage import as_model, save_model
+from foredose.models.storage import ModelLike, as_model, save_model
 from foredose.models.training import train_model
 from foredose.reports.pages import commissioning_page
 
@@ -31,7 +29,7 @@ def train(
     keep: Collection[str] = (),
     exclude: Collection[str] = (),
     filter: bool | None = None,
-    weights_from: str | Path | Model | None = None,
+    weights_from: ModelLike | None = None,
     reference_cases: int = 35,
     seed: int = 0,
     report: bool = True,
@@ -63,18 +61,20 @@ def train(
     trained = train_model(cases, protocol, settings, progress)
     if out is not None:
         save_model(trained.model, out)
-    dropped = [DroppedCase(labels[case.number], case.structure, case.reason) for case in trained.dropped]
-    result = Commissioning(
-        trained.model, True, cross_validated(trained.model, labels), dropped=dropped, synthetic=trained.model.synthetic
-    )
-    if learning_curve:
-        result = replace(result, learning_curve=commissioning.learning_curve(trained.model, cases, settings, progress))
-    if out is not None:
         # A report of an earlier model must not lie beside this one.
         report_path(out).unlink(missing_ok=True)
-        if report:
-            result = replace(result, others=commissioning.peer_methods(cases, protocol, settings, labels, progress))
-            write_text(report_path(out), commissioning_page(result))
+    has_report = out is not None and report
+    result = Commissioning(
+        trained.model,
+        True,
+        partial(cross_validation.cross_validated, trained, labels),
+        cross_validation.peer_methods(cases, protocol, settings, labels, progress) if has_report else {},
+        [DroppedCase(labels[case.number], case.structure, case.reason) for case in trained.dropped],
+        cross_validation.learning_curve(trained.model, cases, settings, progress) if learning_curve else {},
+        synthetic=trained.model.synthetic,
+    )
+    if out is not None and report:
+        write_text(report_path(out), commissioning_page(result))
     return result
 
 

@@ -28,12 +28,13 @@ def import_cases(
     tag: Annotated[
         list[str] | None, typer.Option(help="Tag these cases, as with a physician or technique. Repeatable.")
     ] = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Add past plans to a library."""
     given = options.prescriptions(prescription)
     if dry_run:
         path = sheet or Path(f"{library.with_suffix('')}-names.xlsx")
-        with progress() as show:
+        with foredose.cluster(scheduler), progress() as show:
             proposal = foredose.propose_names(
                 cases,
                 path,
@@ -46,7 +47,7 @@ def import_cases(
         print(f"{count(len(proposal.ready), 'case')} ready, {len(proposal.skipped)} not. Nothing was stored.")
         print(f"Review {path}, answer each '?', then import with --sheet {path}")
         return finish(proposal.skipped)
-    with progress() as show:
+    with foredose.cluster(scheduler), progress() as show:
         summary = foredose.import_cases(
             cases,
             library,

@@ -88,9 +88,10 @@ def train(
         bool, typer.Option("--learning-curve", help="Also measure accuracy against the number of cases.")
     ] = False,
     no_report: options.NoReport = False,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Train a model from a library, and cross-validate it."""
-    with progress() as show:
+    with foredose.cluster(scheduler), progress() as show:
         result = foredose.train(
             library,
             out,
@@ -159,10 +160,11 @@ def predict(
     no_report: options.NoReport = False,
     sheet: options.Sheet = None,
     prescription: options.Prescriptions = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Predict DVHs and tradeoffs from contours. Never reads dose."""
     position, given = options.position(at), options.prescriptions(prescription)
-    with progress() as show:
+    with foredose.cluster(scheduler), progress() as show:
         predictions = foredose.predict(
             model,
             cases,
@@ -192,10 +194,11 @@ def check(
     sheet: options.Sheet = None,
     prescription: options.Prescriptions = None,
     sum_phases: options.SumPhases = False,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Judge finished plans against what was achievable, and rank them."""
     given = options.prescriptions(prescription)
-    with progress() as show:
+    with foredose.cluster(scheduler), progress() as show:
         plans = foredose.check(
             model,
             cases,
@@ -224,10 +227,11 @@ def evaluate(
     sheet: options.Sheet = None,
     prescription: options.Prescriptions = None,
     sum_phases: options.SumPhases = False,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Measure a model's accuracy on finished plans."""
     given = options.prescriptions(prescription)
-    with progress() as show:
+    with foredose.cluster(scheduler), progress() as show:
         result = foredose.evaluate(
             model,
             cases,

@@ -28,6 +28,9 @@ Prescriptions = Annotated[
     ),
 ]
 SumPhases = Annotated[bool, typer.Option("--sum-phases", help="Add up the plans on one structure set.")]
+Scheduler = Annotated[
+    str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Do the work on this Dask cluster.")
+]
 NoReport = Annotated[bool, typer.Option("--no-report", help="Write no HTML report.")]
 At = Annotated[
     str,

@@ -8,7 +8,7 @@ import typer
 
 import foredose
 from foredose.cli import options
-from foredose.cli.output import count, progress, table, tell
+from foredose.cli.output import count, finish, progress, table, tell
 
 _Case = Annotated[Path, typer.Argument(metavar="CASE", help="One patient's folder (DICOM or OpenKBP).")]
 
@@ -49,7 +49,7 @@ def objectives(
 
 def plan(
     model: options.Model,
-    case: _Case,
+    cases: options.Cases,
     out: options.OutFolder,
     at: options.At = "",
     tradeoffs: Annotated[
@@ -63,13 +63,14 @@ def plan(
     cache_gb: Annotated[float, typer.Option(min=0, help="The most disk space for cached beams.")] = 8.0,
     sheet: options.Sheet = None,
     prescription: options.Prescriptions = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Optimise a verification plan. It is not deliverable."""
     position, given = options.position(at), options.prescriptions(prescription)
-    with progress() as show:
+    with foredose.cluster(scheduler), progress() as show:
         plans = foredose.plan(
             model,
-            case,
+            cases,
             out,
             at=position,
             tradeoffs=tradeoffs,
@@ -81,11 +82,16 @@ def plan(
             prescriptions=given,
             progress=show,
         )
-    for warning in plans[0].objectives.warnings:
-        tell(f"{plans[0].case.label}: {warning}")
-    rows = [[p.name, p.organ_average("rmse_pct"), p.complexity, "; ".join(p.shortfalls) or "achieved"] for p in plans]
-    table(["Plan", "Organ RMSE [%]", "Complexity", "Against the prediction"], rows)
-    print(
-        f"Dose was calculated in {plans[0].calculation['medium']}. This is a verification plan, not a deliverable one."
-    )
-    print(f"Wrote {out / 'report.html'}")
+    firsts = [made for made in plans if made.name == "prediction"]
+    for made in firsts:
+        for warning in made.objectives.warnings:
+            tell(f"{made.case.label}: {warning}")
+    rows = [
+        [p.case.label, p.name, p.organ_average("rmse_pct"), p.complexity, "; ".join(p.shortfalls) or "achieved"]
+        for p in plans
+    ]
+    table(["Case", "Plan", "Organ RMSE [%]", "Complexity", "Against the prediction"], rows)
+    media = " or ".join(sorted({made.calculation["medium"] for made in firsts}))
+    print(f"Dose was calculated in {media}. This is a verification plan, not a deliverable one.")
+    print(f"Wrote {count(len(plans), 'plan')} to {out}, each with a report.html")
+    finish(plans.skipped)

@@ -1,17 +1,32 @@
-"""Doing one job for many cases, so that a bad case never stops the others."""
+"""Doing one job for many cases, here or on a cluster, so that a bad case never stops the others."""
 
+import os
+import pickle
+import secrets
+import signal
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Protocol, TypeVar
+from concurrent.futures import BrokenExecutor
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache, lru_cache, partial
+from typing import Any, Literal, Protocol, TypeVar
 
-from foredose.core.errors import CaseError
+from foredose.core.errors import CaseError, ForedoseError
 
 Progress = Callable[[str, int, int], None]
 """Called with the name of a step, how much of it is done, and its total."""
+Locally = Literal["processes", "threads", "serially"]
 
+CLUSTER_THREADS = ContextVar("CLUSTER_THREADS", default=0)
+"""How many jobs the cluster in use can run at once."""
 # Starting worker processes costs about as much as this many cases.
 _WORTH_PROCESSES = 24
+# Workers run no further ahead of whoever takes their results, so memory stays flat.
+_AHEAD_PER_WORKER = 64
+# A job this large is sent once for several items.
+_LARGE_JOB_BYTES, _MOST_PER_TASK = 1_000_000, 16
 
 
 def no_progress(step: str, done: int, total: int) -> None:
@@ -39,41 +54,108 @@ class Skipped:
         return f"{self.label}: {self.reason}"
 
 
-def _attempt(job: Callable[[_Case], _Result], item: _Case) -> _Result | Skipped:
-    try:
-        return job(item)
-    except CaseError as error:
-        return Skipped(item.label, str(error))
-
-
-def _run(
-    job: Callable[[_Item], _Result], items: Sequence[_Item], step: str, progress: Progress, prefer: str
-) -> Iterator[_Result]:
-    """Results in order. Only a few are under way at once, so memory stays flat."""
-    from threadpoolctl import threadpool_limits
-
-    progress(step, 0, len(items))
-    # One BLAS thread for each job: more would only compete, and could change the last digits.
-    with threadpool_limits(1):
-        results = map(job, items)
-        if len(items) > 1:
-            from joblib import Parallel, delayed
-
-            results = Parallel(n_jobs=-1, prefer=prefer, return_as="generator", batch_size=1)(
-                delayed(job)(item) for item in items
-            )
-        for done, result in enumerate(results, start=1):
-            progress(step, done, len(items))
-            yield result
-
-
 def in_threads(job: Callable[[_Item], _Result], items: Sequence[_Item], step: str, progress: Progress) -> list[_Result]:
-    """For work on large shared arrays."""
-    return list(_run(job, items, step, progress, "threads"))
+    """For work that must stay in this process."""
+    return list(_counted(_in_order(job, items, require="sharedmem"), step, len(items), progress))
+
+
+def spread(
+    job: Callable[[_Item], _Result], items: Sequence[_Item], step: str, progress: Progress, *, locally: Locally
+) -> Iterator[_Result]:
+    """Results in order, from the cluster if one is in use. Job, items and results must be picklable."""
+    if workers := CLUSTER_THREADS.get():
+        results = _in_order(_Parcel.of(job), items, workers, backend="dask")
+    elif locally == "processes":
+        # No array may be shared by way of a temporary file, because it is patient data.
+        results = _in_order(_Parcel.of(job), items, prefer="processes", max_nbytes=None, initializer=_follow_parent)
+    elif locally == "threads" and len(items) > 1:
+        results = _in_order(job, items, require="sharedmem")
+    else:
+        results = map(job, items)
+    return _counted(results, step, len(items), progress)
 
 
 def for_each_case(
-    job: Callable[[_Case], _Result], cases: Sequence[_Case], step: str, progress: Progress, *, threads: bool = False
+    job: Callable[[_Case], _Result],
+    cases: Sequence[_Case],
+    step: str,
+    progress: Progress,
+    *,
+    locally: Locally = "processes",
 ) -> Iterator[_Result | Skipped]:
-    prefer = "threads" if threads or len(cases) < _WORTH_PROCESSES else "processes"
-    return _run(partial(_attempt, job), cases, step, progress, prefer)
+    is_few = locally == "processes" and len(cases) < _WORTH_PROCESSES
+    return spread(partial(attempt, job), cases, step, progress, locally="threads" if is_few else locally)
+
+
+def attempt(job: Callable[[_Case], _Result], case: _Case) -> _Result | Skipped:
+    try:
+        return job(case)
+    except CaseError as error:
+        return Skipped(case.label, str(error))
+    except MemoryError:
+        return Skipped(case.label, "it needs more memory than is free. Check its contours, or close other programs.")
+
+
+def _counted(results: Iterator[_Result], step: str, total: int, progress: Progress) -> Iterator[_Result]:
+    from threadpoolctl import threadpool_limits
+
+    progress(step, 0, total)
+    # One BLAS thread for each job: more would only compete, and could change the last digits.
+    with threadpool_limits(1):
+        for done, result in enumerate(results, start=1):
+            progress(step, done, total)
+            yield result
+
+
+def _in_order(job: Callable[[_Item], Any], items: Sequence[_Item], workers: int = 0, **backend: Any) -> Iterator[Any]:
+    from joblib import Parallel, cpu_count, delayed
+
+    workers = workers or cpu_count()
+    is_large = isinstance(job, _Parcel) and len(job.content) > _LARGE_JOB_BYTES
+    per_task = min(1 + len(items) // (8 * workers), _MOST_PER_TASK) if is_large else 1
+    ahead = _AHEAD_PER_WORKER * workers
+    with Parallel(n_jobs=-1, return_as="generator", batch_size=per_task, **backend) as parallel:
+        try:
+            for first in range(0, len(items), ahead):
+                # Bound into the function, or Dask would keep an array on one worker, and lose it with that worker.
+                yield from parallel(delayed(partial(job, item))() for item in items[first : first + ahead])
+        except BrokenExecutor:
+            raise ForedoseError("A worker process was killed, perhaps for lack of memory. Run again.") from None
+
+
+@dataclass(frozen=True)
+class _Parcel:
+    """A job that is pickled once, and unpickled once by each worker, which so keeps what it has worked out."""
+
+    name: str
+    content: bytes = field(compare=False, repr=False)
+
+    @classmethod
+    def of(cls, job: Callable[..., object]) -> "_Parcel":
+        return cls(secrets.token_hex(8), pickle.dumps(job, pickle.HIGHEST_PROTOCOL))
+
+    def __call__(self, item: object) -> Any:
+        return _opened(self)(item)
+
+
+@lru_cache(maxsize=1)
+def _opened(parcel: _Parcel) -> Any:
+    from threadpoolctl import threadpool_limits
+
+    job = pickle.loads(parcel.content)
+    threadpool_limits(1)
+    return job
+
+
+@cache
+def _follow_parent() -> None:
+    """In a local worker: leave Ctrl-C to the parent, and do not outlive it if it is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -7,3 +7,9 @@ class ForedoseError(Exception):
 
 class CaseError(ForedoseError):
     """One case cannot be used. In a batch, the other cases go on."""
+
+
+def missing_extra(feature: str, extra: str) -> ForedoseError:
+    return ForedoseError(
+        f'{feature} needs the extra foredose[{extra}]. In foredose\'s folder, run: pip install ".[{extra}]"'
+    )

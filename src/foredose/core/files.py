@@ -29,5 +29,9 @@ def write_text(path: Path, text: str) -> None:
         file.write(text.encode())
 
 
+def json_text(content: object) -> str:
+    return json.dumps(content, allow_nan=False) + "\n"
+
+
 def write_json(path: Path, content: object) -> None:
-    write_text(path, json.dumps(content, allow_nan=False) + "\n")
+    write_text(path, json_text(content))

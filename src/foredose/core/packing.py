@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 _Content = TypeVar("_Content")
-_DTYPES = ("<f2", "<f4", "<f8", "|u1")
+_DTYPES = ("<f2", "<f4", "<f8", "<i4", "|u1")
 
 
 def pack(content: object) -> tuple[bytes, bytes]:
@@ -33,7 +33,7 @@ def pack(content: object) -> tuple[bytes, bytes]:
 
 
 def unpack(kind: type[_Content], text: bytes, block: bytes) -> _Content:
-    """Raises ValueError for anything but a `kind` with finite numbers."""
+    """Raises ValueError for anything but a `kind`."""
 
     def decode(entries: dict[str, Any]) -> object:
         match entries.get("$array"):

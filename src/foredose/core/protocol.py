@@ -4,7 +4,7 @@ import tomllib
 from importlib.resources import files
 from itertools import combinations
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from foredose.core.dvh import Dvh
 from foredose.core.errors import CaseError, ForedoseError
 from foredose.core.metrics import Goal, Metric
 
@@ -41,6 +42,7 @@ class _Table(BaseModel):
 
 
 class _Entry(_Table):
+    usual_metrics: ClassVar[tuple[str, ...]]
     name: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,31}$")
     label: str = ""
     aliases: tuple[str, ...] = ()
@@ -65,11 +67,16 @@ class _Entry(_Table):
     def all_goals(self) -> tuple[Goal, ...]:
         return self.goals
 
-    def _metrics(self, *standard: str) -> list[Metric]:
-        return list(dict.fromkeys([*map(Metric.parse, standard), *(goal.metric for goal in self.all_goals)]))
+    @property
+    def metrics(self) -> list[Metric]:
+        return list(dict.fromkeys([*map(Metric.parse, self.usual_metrics), *(goal.metric for goal in self.all_goals)]))
+
+    def read(self, dvh: Dvh, prescription_gy: float) -> dict[str, float]:
+        return {str(metric): float(metric.read(dvh, prescription_gy)) for metric in self.metrics}
 
 
 class Organ(_Entry):
+    usual_metrics = ("Mean[Gy]", "D50%[Gy]", "D0.1cc[Gy]", "Max[Gy]")
     kind: Annotated[Literal["parallel", "serial"], _ANY_CASE] = "parallel"
     priority: int = Field(50, ge=1, le=1000)
     limits: _Goals = ()
@@ -90,22 +97,15 @@ class Organ(_Entry):
         """The one number by which this organ's sparing is told."""
         return Metric.parse("Mean[Gy]" if self.kind == "parallel" else "D0.1cc[Gy]")
 
-    @property
-    def metrics(self) -> list[Metric]:
-        return self._metrics("Mean[Gy]", "D50%[Gy]", "D0.1cc[Gy]", "Max[Gy]")
-
 
 class Target(_Entry):
+    usual_metrics = ("Mean[Gy]", "D99%[Gy]", "D95%[Gy]", "D50%[Gy]", "D1%[Gy]")
     level: float = Field(gt=0, le=1)
     priority: int = Field(100, ge=1, le=1000)
 
     @property
     def key_metric(self) -> Metric:
         return Metric.parse("D95%[Gy]")
-
-    @property
-    def metrics(self) -> list[Metric]:
-        return self._metrics("Mean[Gy]", "D99%[Gy]", "D95%[Gy]", "D50%[Gy]", "D1%[Gy]")
 
 
 class Protocol(_Table):

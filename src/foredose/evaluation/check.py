@@ -1,16 +1,14 @@
 """A finished plan against what was achievable."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
-from foredose.anatomy.examples import MOST_UNCOVERED_PCT, delivered_curves_gy
-from foredose.core.arrays import Floats
 from foredose.core.case import Case
-from foredose.core.dvh import Dvh
-from foredose.core.errors import CaseError
 from foredose.core.protocol import Organ
-from foredose.dosimetry.histogram import structure_dvhs
+from foredose.evaluation.delivered import Delivered, read_delivered
+from foredose.models.model import Model
 from foredose.models.outcome import Value
 from foredose.models.quality import excess
 from foredose.tradeoffs.prediction import Prediction
@@ -21,25 +19,6 @@ WORSE, TRADEOFF, BETTER, AS_PREDICTED = "worse than achievable", "tradeoff", "be
 _FLAG_SD = 2.0
 # One structure alone is flagged when it is off by this many times the way to its interval's edge, and by this much.
 _GROSS, _GROSS_GY = 2.5, 3.0
-
-
-@dataclass(frozen=True, eq=False)
-class Delivered:
-    """A plan's dose, read for comparison with a prediction."""
-
-    dvhs: dict[str, Dvh]
-    """Of the structures as they were contoured."""
-    curves_gy: dict[str, Floats]
-    """Of the organs and dose levels."""
-
-
-def read_delivered(case: Case) -> Delivered:
-    if case.dose is None:
-        raise CaseError("it has no dose to compare with. Export the plan's dose with the structures.")
-    dvhs = {
-        name: dvh for name, dvh in structure_dvhs(case, case.dose).items() if dvh.uncovered_pct <= MOST_UNCOVERED_PCT
-    }
-    return Delivered(dvhs, delivered_curves_gy(case, case.dose))
 
 
 @dataclass(frozen=True)
@@ -79,6 +58,7 @@ class Finding:
 class PlanCheck:
     prediction: Prediction
     delivered: Delivered
+    findings: dict[str, Finding]
 
     @property
     def case(self) -> str:
@@ -89,20 +69,9 @@ class PlanCheck:
         """The plan's place on the hyperplane."""
         return self.prediction.project(self.delivered.curves_gy)
 
-    @cached_property
-    def findings(self) -> dict[str, Finding]:
-        return {
-            name: Finding(
-                str(outcome.entry.key_metric),
-                metric_words(outcome.entry),
-                isinstance(outcome.entry, Organ),
-                float(outcome.entry.key_metric.read(self.delivered.dvhs[name])),
-                outcome.metric(outcome.entry.key_metric),
-                self.projection.key_metrics_gy[name],
-            )
-            for name, outcome in self.prediction.structures.items()
-            if name in self.delivered.dvhs
-        }
+    def detached(self) -> Callable[[Model], "PlanCheck"]:
+        """Like `Prediction.detached`."""
+        return partial(_attached, self.prediction.detached(), self.delivered, self.findings)
 
     @cached_property
     def _excess(self) -> float:
@@ -150,7 +119,7 @@ class PlanCheck:
 
     @property
     def warnings(self) -> list[str]:
-        unjudged = [name for name in self.prediction.structures if name not in self.findings]
+        unjudged = [name for name in self.prediction.dvhs if name not in self.findings]
         return self.prediction.warnings + [
             f"{name} lies partly or wholly off the dose grid, so it is not judged." for name in unjudged
         ]
@@ -169,14 +138,35 @@ class PlanCheck:
     def to_json(self) -> dict[str, Any]:
         content: dict[str, Any] = self.prediction.to_json() | self.overview() | {"warnings": self.warnings}
         for name, finding in self.findings.items():
-            outcome, dvh = self.prediction.structures[name], self.delivered.dvhs[name]
             content["structures"][name] |= {
-                "delivered_dvh": dvh.thinned().to_json(),
-                "delivered": {
-                    str(m): round(float(m.read(dvh, outcome.prescription_gy)), 3) for m in outcome.entry.metrics
-                },
+                "delivered_dvh": self.delivered.dvhs[name].to_json(),
+                "delivered": {metric: round(value, 3) for metric, value in self.delivered.metrics[name].items()},
                 "key_metric": finding.metric,
                 "difference_gy": round(finding.difference_gy, 3),
                 "on_hyperplane_gy": round(finding.on_hyperplane_gy, 3),
             }
         return content
+
+
+def _attached(
+    prediction: Callable[[Model], Prediction], delivered: Delivered, findings: dict[str, Finding], model: Model
+) -> PlanCheck:
+    return PlanCheck(prediction(model), delivered, findings)
+
+
+def check_plan(prediction: Prediction, case: Case) -> PlanCheck:
+    delivered = read_delivered(case, prediction.model.protocol)
+    on_hyperplane_gy = prediction.project(delivered.curves_gy).key_metrics_gy
+    findings = {
+        name: Finding(
+            str(outcome.entry.key_metric),
+            metric_words(outcome.entry),
+            isinstance(outcome.entry, Organ),
+            delivered.metrics[name][str(outcome.entry.key_metric)],
+            outcome.metric(outcome.entry.key_metric),
+            on_hyperplane_gy[name],
+        )
+        for name, outcome in prediction.structures.items()
+        if name in delivered.metrics
+    }
+    return PlanCheck(prediction, delivered, findings)

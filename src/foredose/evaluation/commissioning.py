@@ -1,24 +1,16 @@
 """The evidence on which a physicist accepts a model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from foredose import __version__
-from foredose.core.batch import Progress, Skipped
-from foredose.core.curves import as_dvh
-from foredose.core.protocol import Protocol
-from foredose.evaluation.errors import Comparison, cross_validated, paired_test, scored_errors_gy, summarise
-from foredose.library.store import TrainingCase
-from foredose.models.methods import LEAST_PATIENTS, Settings
+from foredose.core.batch import Skipped
+from foredose.evaluation.errors import Comparison, Miss
+from foredose.evaluation.statistics import headline, paired_test, summarise
 from foredose.models.model import Model
 from foredose.models.outcome import Value
-from foredose.models.training import TooFewCasesError, train_model
-
-_PEERS = ("ensemble", "localized", "stepwise", "ridge", "elastic-net-0.5", "lasso")
 
 
 @dataclass(frozen=True)
@@ -34,9 +26,9 @@ class Commissioning:
     model: Model
     is_cross_validated: bool
     """Whether the figures are of the training cases, each held out, and not of separate cases."""
-    comparisons: list[Comparison]
-    others: dict[str, list[Comparison]] = field(default_factory=dict)
-    """The same for other methods or models."""
+    measure: Callable[[], list[Comparison]]
+    others: Mapping[str, Sequence[Miss]] = field(default_factory=dict)
+    """Of other methods or models."""
     dropped: list[DroppedCase] = field(default_factory=list)
     learning_curve: dict[int, float] = field(default_factory=dict)
     """The DVH score in Gy by number of training patients."""
@@ -47,12 +39,16 @@ class Commissioning:
         return f"Commissioning({self.model.method}, DVH score {self.summary['dvh_score_gy']} Gy)"
 
     @cached_property
+    def comparisons(self) -> list[Comparison]:
+        return self.measure()
+
+    @cached_property
     def summary(self) -> dict[str, Any]:
         return summarise(self.comparisons)
 
     @cached_property
     def side_by_side(self) -> dict[str, dict[str, Any]]:
-        return {name: summarise(rows) | paired_test(self.comparisons, rows) for name, rows in self.others.items()}
+        return {name: headline(rows) | paired_test(self.comparisons, rows) for name, rows in self.others.items()}
 
     def pairs(self, structure: str, metric: str) -> list[tuple[Value, float]]:
         """Each case's predicted and delivered value."""
@@ -71,51 +67,3 @@ class Commissioning:
             "learning_curve": self.learning_curve,
             "skipped": [{"case": case.label, "reason": case.reason} for case in self.skipped],
         }
-
-
-def peer_methods(
-    cases: Sequence[TrainingCase], protocol: Protocol, settings: Settings, labels: dict[int, str], progress: Progress
-) -> dict[str, list[Comparison]]:
-    """The papers' methods, cross-validated on the same cases and folds."""
-    methods, peers = [method for method in _PEERS if method != settings.method], {}
-    for done, method in enumerate(methods):
-        progress("Comparing methods", done, len(methods))
-        try:
-            peers[method] = cross_validated(train_model(cases, protocol, Settings(method, settings.seed)).model, labels)
-        except TooFewCasesError:
-            continue
-    progress("Comparing methods", len(methods), len(methods))
-    return peers
-
-
-def learning_curve(
-    model: Model, cases: Sequence[TrainingCase], settings: Settings, progress: Progress
-) -> dict[int, float]:
-    """Train on ever more patients and score each model on the same fifth, which none of them saw."""
-    plans, entries = model.predictor.plans, model.protocol.entries
-    patients = sorted({plan.patient for plan in plans if plan.fold})
-    sizes = [size for size in (LEAST_PATIENTS * 2**n for n in range(12)) if 1.3 * size < len(patients)] + [
-        len(patients)
-    ]
-    scores = {}
-    for done, size in enumerate(sizes if len(patients) >= LEAST_PATIENTS else []):
-        progress("Learning curve", done, len(sizes))
-        chosen = set(patients[:size])
-        subset = [case for case, plan in zip(cases, plans, strict=True) if plan.patient in chosen]
-        try:
-            predictor = train_model(subset, model.protocol, settings).model.predictor
-        except TooFewCasesError:
-            continue
-        errors_gy = []
-        for case, plan in zip(cases, plans, strict=True):
-            for name, curve in (
-                predictor.estimate(plan.anatomy, case.example.points, None).curves.items() if plan.fold == 0 else ()
-            ):
-                if name in plan.curves:
-                    gy, cc = plan.anatomy.reference_gy(name), plan.anatomy.shapes[name].volume_cc
-                    errors_gy += scored_errors_gy(
-                        entries[name], as_dvh(curve * gy, cc), as_dvh(plan.curves[name] * gy, cc)
-                    )
-        scores[size] = round(float(np.mean(errors_gy)), 4)
-    progress("Learning curve", len(sizes), len(sizes))
-    return scores

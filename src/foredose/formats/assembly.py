@@ -20,17 +20,23 @@ _BODY_PIXEL_MM = 2.0
 _ASK = "Answer in the sheet that `foredose import --dry-run` writes, and pass it with --sheet."
 
 
-def read_case(source: Source, protocol: Protocol, choices: Choices, *, with_dose: bool, with_ct: bool = False) -> Case:
+def read_case(
+    source: Source,
+    protocol: Protocol,
+    choices: Choices,
+    *,
+    with_dose: bool,
+    with_ct: bool = False,
+    needs_dose: bool = True,
+) -> Case:
     export = source.read()
     case = assemble(source, export, match_rois(export, protocol, choices))
-    if with_dose:
-        dose = source.read_dose()
-        if dose is None:
-            raise CaseError(f"there is no dose for it in {source.folder}. Export the plan's dose with the structures.")
-        if faults := dose_faults(case, dose):
-            raise CaseError(" ".join(faults.values()))
-        case = replace(case, dose=dose)
-    return replace(case, ct=source.read_ct()) if with_ct else case
+    dose = source.read_dose() if with_dose else None
+    if with_dose and needs_dose and dose is None:
+        raise CaseError(f"there is no dose for it in {source.folder}. Export the plan's dose with the structures.")
+    if dose and (faults := dose_faults(case, dose)):
+        raise CaseError(" ".join(faults.values()))
+    return replace(case, dose=dose, ct=source.read_ct() if with_ct else None)
 
 
 def dose_faults(case: Case, dose: Image) -> dict[str, str]:

@@ -6,7 +6,7 @@ import secrets
 import sqlite3
 import zlib
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -81,7 +81,10 @@ class Library:
 
     @staticmethod
     def exists(path: str | Path) -> bool:
-        """An empty file is what is left if a library's creation was interrupted."""
+        """An empty file is what is left of an interrupted creation, once SQLite has rolled that back."""
+        if Path(path).is_file() and Path(f"{path}-journal").exists():
+            with suppress(sqlite3.Error), closing(sqlite3.connect(path, timeout=_WAIT_S)) as database:
+                database.execute("PRAGMA schema_version")
         return Path(path).is_file() and Path(path).stat().st_size > 0
 
     @classmethod
@@ -123,29 +126,36 @@ class Library:
     @property
     def protocol(self) -> Protocol:
         with self._transaction() as database:
-            return Protocol.from_dict(json.loads(self._setting(database, "protocol")), str(self.path))
+            return self._protocol(database)
+
+    def _protocol(self, database: sqlite3.Connection) -> Protocol:
+        return Protocol.from_dict(json.loads(self._setting(database, "protocol")), str(self.path))
 
     def set_protocol(self, protocol: Protocol) -> None:
-        used = {name for case in self.cases() for name in case.summary.source_names}
-        if missing := sorted(used - set(protocol.entries)):
-            raise ForedoseError(
-                f"{self.path} holds {', '.join(missing)}, which protocol {protocol.name} lacks. "
-                "Use a new library for it."
-            )
+        """The stored corrections stay, unless it overrules them."""
         with self._transaction(write=True) as database:
-            database.execute("UPDATE settings SET value = ? WHERE name = 'protocol'", [protocol.model_dump_json()])
+            used = database.execute("SELECT DISTINCT key FROM cases, json_each(summary, '$.source_names')")
+            if missing := sorted({name for (name,) in used} - set(protocol.entries)):
+                raise ForedoseError(
+                    f"{self.path} holds {', '.join(missing)}, which protocol {protocol.name} lacks. "
+                    "Use a new library for it."
+                )
+            text = protocol.with_corrections_of(self._protocol(database)).model_dump_json()
+            database.execute("UPDATE settings SET value = ? WHERE name = 'protocol'", [text])
 
     def source_keys(self) -> dict[str, str]:
         """The label under which each set of source files was stored."""
         with self._transaction() as database:
             return dict(database.execute("SELECT source_key, label FROM cases"))
 
-    def add(self, record: Record, protocol: Protocol) -> tuple[Outcome, str]:
+    def add(self, record: Record, protocol: Protocol, tags: Iterable[str] = ()) -> tuple[Outcome, str]:
         """Store a case whose features were computed with this protocol. Returns what happened, and its label.
 
         The same files, matched anew, replace their case. Other files never do, even under the same label.
         """
         with self._transaction(write=True) as database:
+            if self._protocol(database).entries.keys() != protocol.entries.keys():
+                raise ForedoseError(f"{self.path} was given another protocol meanwhile. Check which, and run again.")
             outcome: Outcome = "unchanged"
             row = database.execute("SELECT number, label FROM cases WHERE digest = ?", [record.digest]).fetchone()
             has_same_files = database.execute(
@@ -155,6 +165,10 @@ class Library:
                 outcome = "unchanged" if row else "updated" if has_same_files else "added"
                 row = has_same_files or (None, self._free_label(database, record.label))
                 self._write(database, row[0], row[1], record, feature_key(protocol))
+            database.executemany(
+                "INSERT OR IGNORE INTO tags SELECT number, ? FROM cases WHERE label = ?",
+                [(tag, row[1]) for tag in tags],
+            )
             return outcome, row[1]
 
     @staticmethod

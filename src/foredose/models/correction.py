@@ -36,6 +36,10 @@ class FirstStage:
     """The ensemble's and the localized model's curves, if they had enough cases."""
 
 
+def first_stages(anatomy: Anatomy, voxels: dict[str, VoxelCurves], linear: Curves, local: Curves) -> list[FirstStage]:
+    return [FirstStage(name, anatomy, curves, [linear.get(name), local.get(name)]) for name, curves in voxels.items()]
+
+
 def _knot_features(stages: Sequence[FirstStage]) -> Floats:
     """(structures, knots, features)"""
     median, *others = (
@@ -98,6 +102,10 @@ class SecondStage:
     """How far each contoured structure moves all curves, in units of their spread."""
     weights: dict[str, Floats]
     """For each of `MEMBERS`."""
+
+    @property
+    def uses_localized(self) -> bool:
+        return any(weights[MEMBERS.index("localized")] > 0 for weights in self.weights.values())
 
     def __call__(self, stages: Sequence[FirstStage], protocol: Protocol) -> Curves:
         shifts = self.contoured(_contoured(stages, protocol)) @ self.plan_level

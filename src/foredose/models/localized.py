@@ -1,6 +1,6 @@
 """The 2020 paper: a lasso fitted anew for each patient, on the most similar past cases."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -13,18 +13,14 @@ from foredose.models.linear_features import LinearFeatures
 from foredose.regression.elastic_net import FOLDS, covariance, fold_moments, path, penalty_grid
 
 
-def predict(anatomy: Anatomy, by_similarity: Sequence[PastPlan], size: int) -> tuple[Curves, dict[int, Curves]]:
-    """The patient's curves, and the same models' curves for the cases that they were fitted to, by case number.
-
-    Each structure is fitted on the `size` most similar cases that have it.
-    """
+def predict(anatomy: Anatomy, references: Mapping[str, Sequence[PastPlan]]) -> tuple[Curves, dict[int, Curves]]:
+    """The patient's curves, and the same models' curves for the cases that they were fitted to, by case number."""
     predicted, fitted = {}, dict[int, Curves]()
-    for name in anatomy.shapes:
-        plans = [plan for plan in by_similarity if name in plan.curves][:size]
+    for name, plans in references.items():
         if len({plan.patient for plan in plans}) < LEAST_PATIENTS:
             continue
         # In order of patient, so that each fold holds near and far cases and a patient's plans stay together.
-        plans.sort(key=lambda plan: plan.patient)
+        plans = sorted(plans, key=lambda plan: plan.patient)
         features, x = LinearFeatures.fit([plan.anatomy for plan in plans], name, generalised=True)
         space, rows = CurveSpace.fit(
             np.array([p.curves[name] for p in plans]), is_target=name in anatomy.prescriptions_gy

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 from foredose.anatomy.features import Anatomy
 
@@ -26,18 +28,22 @@ def _features(anatomy: Anatomy) -> dict[tuple[str, str], tuple[float, float]]:
     return features
 
 
+@dataclass(frozen=True)
 class TrainingRanges:
-    def __init__(self, anatomies: Sequence[Anatomy]) -> None:
+    by_feature: dict[str, tuple[float, float]]
+
+    @classmethod
+    def of(cls, anatomies: Sequence[Anatomy]) -> Self:
         values = defaultdict(list)
         for anatomy in anatomies:
-            for feature, (value, _) in _features(anatomy).items():
-                values[feature].append(value)
-        self._ranges = {feature: (min(seen), max(seen)) for feature, seen in values.items()}
+            for (name, _), (value, _) in _features(anatomy).items():
+                values[name].append(float(value))
+        return cls({name: (min(seen), max(seen)) for name, seen in values.items()})
 
     def warnings(self, anatomy: Anatomy) -> list[str]:
         warnings = []
         for (name, unit), (value, negligible) in _features(anatomy).items():
-            low, high = self._ranges.get((name, unit), (value, value))
+            low, high = self.by_feature.get(name, (value, value))
             margin = max(_MARGIN * (high - low), negligible)
             # Volumes are skewed: a margin of the whole range would never catch one that is too small.
             if not (0.7 * low if unit == "cc" else low - margin) <= value <= high + margin:

@@ -1,6 +1,6 @@
 """The per-voxel model: networks that predict the dose at each sample point of every structure."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from foredose.anatomy.examples import Example
 from foredose.anatomy.features import Anatomy, Points
 from foredose.anatomy.samples import POINTS, SHARES
-from foredose.core.arrays import Floats
+from foredose.core.arrays import Floats, Mask
 from foredose.core.curves import VOLUME_SHARES, VOLUMES_PCT, from_samples
 from foredose.core.protocol import Protocol
 from foredose.regression.components import Scaling
@@ -77,9 +77,9 @@ class TrainingPoints:
         sharp = len(examples[0].points.feature_names) + len(families(protocol))
         self._noise = np.where(np.arange(width) < sharp, _POINT_NOISE, _STRUCTURE_NOISE)
 
-    def fit(self, cases: Collection[int], *, effort: float, seed: int) -> Network:
-        """On the examples at these positions."""
-        rows = np.flatnonzero(np.isin(self._cases, list(cases)))
+    def fit(self, is_used: Mask, *, effort: float, seed: int) -> Network:
+        """On some of the examples."""
+        rows = np.flatnonzero(is_used[self._cases])
         # With few cases the network must train for less long, and be held back more.
         size = len(rows) / _AMPLE_ROWS
         steps, caution = int(effort * np.clip(_AMPLE_STEPS * size**0.8, 500, 6000)), float(np.clip(size**-0.45, 1, 3))

@@ -3,12 +3,13 @@
 import os
 import zipfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from platformdirs import user_cache_path
 
-from foredose.core.batch import Progress
+from foredose.core.batch import Progress, spread
 from foredose.core.files import replacing
 from foredose.planning.engine import calculate_beam, engine_name
 from foredose.planning.matrix import Beam, Matrix
@@ -17,21 +18,26 @@ from foredose.planning.setup import Setup
 
 def influence_matrix(setup: Setup, cache_gb: float, progress: Progress) -> Matrix:
     folder = Path(os.environ.get("FOREDOSE_CACHE") or user_cache_path("foredose"))
-    stem, beams = f"beam-{engine_name().replace(' ', '-')}-{setup.key}", []
-    for number, angle_deg in enumerate(setup.gantry_angles_deg):
-        progress("Calculating beams", number, len(setup.gantry_angles_deg))
-        path = folder / f"{stem}-{number}.npz"
-        try:
-            with np.load(path) as stored:
-                beams.append(Beam(**stored))
-            path.touch()
-        except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile):
-            beams.append(calculate_beam(setup, angle_deg))
-            # A cache that cannot be written only costs time.
-            with suppress(OSError):
-                _store(beams[-1], path, cache_gb * 1e9)
-    progress("Calculating beams", len(beams), len(beams))
-    return Matrix(beams, int(setup.body.sum()))
+    stem = f"beam-{engine_name().replace(' ', '-')}-{setup.key}"
+    paths = [folder / f"{stem}-{number}.npz" for number in range(len(setup.gantry_angles_deg))]
+    beams = {path: beam for path in paths if (beam := _stored(path))}
+    due = {path: angle for path, angle in zip(paths, setup.gantry_angles_deg, strict=True) if path not in beams}
+    job = partial(calculate_beam, setup)
+    for path, beam in zip(
+        due, spread(job, list(due.values()), "Calculating beams", progress, locally="serially"), strict=True
+    ):
+        beams[path] = beam
+        # A cache that cannot be written only costs time.
+        with suppress(OSError):
+            _store(beam, path, cache_gb * 1e9)
+    return Matrix([beams[path] for path in paths], int(setup.body.sum()))
+
+
+def _stored(path: Path) -> Beam | None:
+    with suppress(OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile), np.load(path) as stored:
+        path.touch()
+        return Beam(**stored)
+    return None
 
 
 def _store(beam: Beam, path: Path, cap_bytes: float) -> None:

@@ -9,16 +9,14 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from foredose.core.errors import ForedoseError
+from foredose.core.errors import missing_extra
 from foredose.planning.matrix import Beam
 from foredose.planning.setup import Setup
 
 
 def engine_name() -> str:
     if find_spec("pyRadPlan") is None:
-        raise ForedoseError(
-            'Planning needs the extra foredose[plan]. In foredose\'s folder, run: pip install ".[plan]"'
-        )
+        raise missing_extra("Planning", "plan")
     return f"pyRadPlan {version('pyRadPlan')}"
 
 

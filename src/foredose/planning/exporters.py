@@ -10,7 +10,7 @@ from itertools import count
 from string import Template
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from foredose.core.errors import CaseError
+from foredose.core.errors import CaseError, ForedoseError
 from foredose.formats.sheet import csv_text
 from foredose.planning.objectives import ObjectiveSet
 
@@ -119,3 +119,9 @@ EXPORTERS: dict[str, Callable[[ObjectiveSet], str]] = {
     "json": lambda objectives: json.dumps(asdict(objectives), indent=1) + "\n",
 }
 SUFFIXES = {"eclipse": ".xml", "esapi": ".py", "raystation": ".py", "csv": ".csv", "json": ".json"}
+
+
+def exporter(format: str) -> Callable[[ObjectiveSet], str]:
+    if format not in EXPORTERS:
+        raise ForedoseError(f"There is no format {format!r}. Use one of {', '.join(EXPORTERS)}.")
+    return EXPORTERS[format]

@@ -76,6 +76,17 @@ class Matrix:
         touch = (np.diff(places[order], axis=0) == np.eye(3)[1 + axis]).all(axis=1)
         return order[:-1][touch], order[1:][touch]
 
+    def complexity(self, fluence: Floats) -> Floats:
+        """For each plan, the sum of positive gradients: a sliding window's beam-on time, against an open field's."""
+        before, after = self.neighbours(axis=1)
+        rises = fluence.copy()
+        rises[after] = (fluence[after] - fluence[before]).clip(0)
+        slowest = [
+            np.max([own[beam.positions[:, 0] == leaf].sum(axis=0) for leaf in set(beam.positions[:, 0])], axis=0)
+            for beam, own in zip(self.beams, self._split(rises), strict=True)
+        ]
+        return np.asarray(np.mean(slowest, axis=0) / fluence.mean(axis=0))
+
 
 @kernel
 def _compress(

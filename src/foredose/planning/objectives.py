@@ -1,5 +1,6 @@
-"""Optimisation objectives from a prediction."""
+"""Optimisation objectives, from a prediction or from goals."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from foredose.anatomy.patient import Contoured
 from foredose.core.arrays import Floats
+from foredose.core.case import Case
+from foredose.core.errors import CaseError
 from foredose.core.metrics import Goal
 from foredose.core.protocol import Organ
 from foredose.models.outcome import Outcome
@@ -23,6 +26,9 @@ _SERIAL_LINE_SHARE = 0.7
 # Between a target's lower and upper objectives.
 _TARGET_ROOM_GY = 0.3
 
+WeightedGoal = tuple[str, str, float]
+"""A structure, a goal for it and a priority from 1 to 1000."""
+
 
 @dataclass(frozen=True)
 class Objective:
@@ -33,7 +39,7 @@ class Objective:
     """A point that at most or at least this volume may reach, an upper line through several, or a most mean dose."""
     doses_gy: tuple[float, ...]
     volumes_pct: tuple[float, ...]
-    priority: int
+    priority: float
     is_limit: bool = False
 
     def as_points(self) -> list["Objective"]:
@@ -68,7 +74,7 @@ def make_objectives(prediction: Prediction) -> ObjectiveSet:
         if isinstance(entry, Organ):
             limits = [
                 replace(
-                    _as_objective(base, goal, drawn, patient.anatomy.top_gy),
+                    _as_objective(base, goal, drawn.volume_cc, patient.anatomy.top_gy),
                     priority=max(LIMIT_PRIORITY, entry.priority),
                     is_limit=True,
                 )
@@ -98,14 +104,33 @@ def make_objectives(prediction: Prediction) -> ObjectiveSet:
     )
 
 
+def goal_objectives(case: Case, goals: Sequence[WeightedGoal]) -> list[Objective]:
+    objectives = []
+    for name, text, priority in goals:
+        goal = Goal.parse(text)
+        if name not in case.structures:
+            raise CaseError(f"there is no {name} to optimise. Use one of {', '.join(case.structures)}.")
+        if goal.metric.kind not in (("Mean", "Max", "D", "V") if goal.at_most else ("D", "V")):
+            raise CaseError(f"{goal} cannot be optimised. Use a D or a V, or an upper bound on Mean or Max.")
+        if not 1 <= priority <= 1000:
+            raise CaseError(f"{name} has the priority {priority}. Use 1 to 1000.")
+        structure = case.structures[name]
+        base = Objective(name, (structure.source_name,), "upper", (), (), priority)
+        prescription_gy = structure.prescription_gy or max(case.prescriptions_gy.values())
+        objectives.append(_as_objective(base, goal, structure.region.volume_cc, prescription_gy))
+    if not any(objective.kind == "lower" for objective in objectives):
+        raise CaseError("no goal asks for dose. Add one for each target, such as 'D95%[%] >= 100'.")
+    return objectives
+
+
 def _point(base: Objective, kind: Literal["upper", "lower"], dose_gy: float | Floats, volume_pct: float) -> Objective:
     return replace(base, kind=kind, doses_gy=(round(float(dose_gy), 2),), volumes_pct=(round(volume_pct, 3),))
 
 
-def _as_objective(base: Objective, goal: Goal, drawn: Contoured, prescription_gy: float) -> Objective:
+def _as_objective(base: Objective, goal: Goal, volume_cc: float, prescription_gy: float) -> Objective:
     """A goal on Mean, Max, a D or a V."""
     metric = goal.metric
-    gy_per, pct_per = {"Gy": 1, "cGy": 0.01, "%": prescription_gy / 100}, {"%": 1, "cc": 100 / drawn.volume_cc, "": 0}
+    gy_per, pct_per = {"Gy": 1, "cGy": 0.01, "%": prescription_gy / 100}, {"%": 1, "cc": 100 / volume_cc, "": 0}
     if metric.kind == "Mean":
         return replace(base, kind="mean", doses_gy=(goal.limit * gy_per[metric.unit],))
     if metric.kind == "V":
@@ -130,7 +155,7 @@ def _for_organ(
     volumes_pct = np.array([*LINE_VOLUMES_PCT, hot_pct])
     doses_gy, floor_gy = outcome.dvh.dose_at(volumes_pct), _floor_gy(volumes_pct, drawn, prescriptions_gy)
     wanted = [
-        _as_objective(base, goal, drawn, outcome.prescription_gy)
+        _as_objective(base, goal, drawn.volume_cc, outcome.prescription_gy)
         for goal in outcome.entry.goals
         if goal.at_most and goal.metric.kind in ("Mean", "Max", "D", "V")
     ]
@@ -178,7 +203,7 @@ def _for_target(base: Objective, outcome: Outcome, drawn: Contoured) -> list[Obj
     lower_gy = {pct: float(dvh.dose_at(pct)) for pct in (99.0, 95.0, 50.0)}
     for goal in outcome.entry.goals:
         if not goal.at_most and goal.metric.kind in ("D", "V"):
-            wanted = _as_objective(base, goal, drawn, outcome.prescription_gy)
+            wanted = _as_objective(base, goal, drawn.volume_cc, outcome.prescription_gy)
             (dose_gy,), (pct,) = wanted.doses_gy, wanted.volumes_pct
             # A colder tail than the goal's is not worth keeping, as long as D95 itself is hardly changed.
             if float(dvh.dose_at(pct)) < dose_gy <= float(dvh.dose_at(min(pct, 95))) + _WITHIN_REACH_GY:

@@ -1,6 +1,7 @@
 """From sets of objectives to fluences. Objectives and geometry are all that enters: never a reference dose."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from foredose.core.batch import Progress
 from foredose.core.case import Case
 from foredose.dosimetry.histogram import structure_dvhs
 from foredose.planning.matrix import Matrix
-from foredose.planning.objectives import Objective, ObjectiveSet
+from foredose.planning.objectives import Objective
 from foredose.planning.optimiser import Optimiser, Penalties
 from foredose.planning.setup import Setup
 
@@ -28,12 +29,20 @@ _MOST_TIGHTENING_GY, _MOST_FOR_LIMITS_GY = 5.0, 25.0
 _SPARE_GY, _SPARE_FOR_LIMITS_GY = 0.15, 0.5
 
 
-def _weight(priority: int) -> float:
+@dataclass(frozen=True)
+class Aim:
+    """All that one plan is optimised for."""
+
+    objectives: Sequence[Objective]
+    normal_tissue_priority: int
+
+
+def _weight(priority: float) -> float:
     return (priority / 100) ** 2
 
 
 class _Problem:
-    def __init__(self, case: Case, setup: Setup, sets: Sequence[ObjectiveSet]) -> None:
+    def __init__(self, case: Case, setup: Setup, sets: Sequence[Aim]) -> None:
         self._case, self._setup, self._sets = case, setup, sets
         inside = {
             name: setup.voxel_numbers[s.region.on(setup.grid) & setup.body] for name, s in case.structures.items()
@@ -129,7 +138,7 @@ def _sign(objective: Objective) -> int:
 
 
 def optimise(
-    case: Case, setup: Setup, matrix: Matrix, sets: Sequence[ObjectiveSet], progress: Progress, *, normalise: bool
+    case: Case, setup: Setup, matrix: Matrix, sets: Sequence[Aim], progress: Progress, *, normalise: bool
 ) -> tuple[Floats, Floats]:
     """The fluence (beamlets, plans) and the dose in Gy (voxels, plans)."""
     problem = _Problem(case, setup, sets)

@@ -83,7 +83,8 @@ def make_setup(case: Case, *, beamlet_mm: float, grid_mm: float | None) -> Setup
     outline = case.body or (Region(case.ct.grid, case.ct.values > _SKIN_HU).cropped() if case.ct else None)
     if outline is None:
         raise CaseError("it has neither a CT nor a body outline to calculate dose in. Export one of them with it.")
-    box_mm = enclosing_box([outline.grid.box_mm, targets.grid.box_mm])
+    # The engine fails on a beamlet that misses the grid, and it opens the field well past the targets.
+    box_mm = enclosing_box([outline.grid.box_mm, targets.grid.box_mm + np.outer((-2, 2), [beamlet_mm] * 3)])
     box_mm[:, 0] = box_mm[:, 0].clip(*(targets.grid.box_mm[:, 0] + (-_REACH_MM, _REACH_MM)))
     # Structures that came as coarse voxels are planned on those voxels.
     lattice = targets.grid

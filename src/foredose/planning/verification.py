@@ -12,26 +12,12 @@ from foredose.core.dvh import Dvh
 from foredose.core.protocol import Organ
 from foredose.dosimetry.histogram import structure_dvhs
 from foredose.evaluation.errors import rmse_pct
-from foredose.planning.matrix import Matrix
 from foredose.planning.objectives import ObjectiveSet
 from foredose.tradeoffs.prediction import Prediction
 from foredose.tradeoffs.wording import metric_words
 
 NOT_DELIVERABLE = "A verification plan on a generic machine, with ideal fluence. It is not deliverable."
 TOLERANCE_GY = 1.0
-
-
-def complexity(matrix: Matrix, fluence: Floats) -> Floats:
-    """For each plan, the sum of positive gradients: a sliding window's beam-on time, against an open field's."""
-    before, after = matrix.neighbours(axis=1)
-    rises = fluence.copy()
-    rises[after] = (fluence[after] - fluence[before]).clip(0)
-    total, first = np.zeros(fluence.shape[1]), 0
-    for beam in matrix.beams:
-        own, leaves = rises[first : first + len(beam.scales)], beam.positions[:, 0]
-        total += np.max([own[leaves == leaf].sum(axis=0) for leaf in set(leaves)], axis=0)
-        first += len(leaves)
-    return np.asarray(total / len(matrix.beams) / fluence.mean(axis=0))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,8 +105,6 @@ class VerificationPlan:
             outcome, dvh = self.prediction.structures[name], self.dvhs[name]
             content["structures"][name] |= {key: round(value, 3) for key, value in row.items()} | {
                 "planned_dvh": dvh.thinned(600).to_json(),
-                "planned": {
-                    str(m): round(float(m.read(dvh, outcome.prescription_gy)), 3) for m in outcome.entry.metrics
-                },
+                "planned": {m: round(v, 3) for m, v in outcome.entry.read(dvh, outcome.prescription_gy).items()},
             }
         return content

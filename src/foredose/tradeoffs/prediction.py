@@ -1,37 +1,29 @@
 """A patient's prediction, at any position on the hyperplane."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from foredose import __version__
-from foredose.anatomy.patient import Patient
+from foredose.anatomy.features import describe
+from foredose.anatomy.patient import Patient, as_patient
 from foredose.core.arrays import Floats
+from foredose.core.case import Case
 from foredose.core.curves import VOLUME_SHARES, as_dvh, from_samples, valid
 from foredose.core.dvh import Dvh
 from foredose.core.errors import CaseError, ForedoseError
-from foredose.models.cohort import errors_of, patients_with
 from foredose.models.ensemble import LEAST_PATIENTS
 from foredose.models.model import Model
 from foredose.models.outcome import Outcome
-from foredose.tradeoffs.hyperplane import DIRECTIONS, Hyperplane, fit_hyperplane
-from foredose.tradeoffs.wording import Tradeoff, describe
+from foredose.tradeoffs import references, wording
+from foredose.tradeoffs.hyperplane import Hyperplane, fit_hyperplane
 
 SAMPLED_SD = (-2, -1, 1, 2)
 EXPLORED_SD = 3.0
 _MOST_SD = 1000
-
-
-@dataclass(frozen=True)
-class SimilarCase:
-    number: int
-    """In the library that the model was trained from."""
-    dissimilarity: float
-    prescriptions_gy: tuple[float, ...]
-    key_metrics_gy: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -54,7 +46,6 @@ class Prediction:
     """The curves of the organs and dose levels at the origin of the hyperplane."""
     error_sizes_gy: dict[str, Floats]
     hyperplane: Hyperplane
-    similar_cases: list[SimilarCase]
     cautions: list[str]
     position: Floats = field(default_factory=lambda: np.zeros(0))
     """In standard deviations along each direction."""
@@ -87,9 +78,26 @@ class Prediction:
             )
         return replace(self, position=np.r_[given, np.zeros(count)][:count], steering=None)
 
-    def samples(self) -> list["Prediction"]:
-        """The paper's twelve: at -2, -1, +1 and +2 SD along each direction in turn."""
-        return [self.at(sd * axis) for axis in np.eye(len(self.position)) for sd in SAMPLED_SD]
+    def on(self, hyperplane: Hyperplane) -> "Prediction":
+        """At the origin of another hyperplane."""
+        return replace(self, hyperplane=hyperplane).at([])
+
+    def detached(self) -> Callable[[Model], "Prediction"]:
+        """Without its model and whatever it has worked out, and so small. Call that with the model to get it back."""
+        return partial(Prediction, **{f.name: getattr(self, f.name) for f in fields(self) if f.name != "model"})
+
+    @cached_property
+    def similar_cases(self) -> list[references.SimilarCase]:
+        return references.similar_cases(self.model, self.patient.anatomy, self.fold)
+
+    def residuals_gy(self) -> list[dict[str, Floats]]:
+        """What the hyperplane is fitted to: how each similar case's plan departed from its prediction."""
+        return references.residuals_gy(self.model, self.patient.anatomy, self.fold, self.error_sizes_gy)
+
+    def samples(self) -> dict[str, "Prediction"]:
+        """The paper's twelve, by name: at -2, -1, +1 and +2 SD along each direction in turn."""
+        axes = enumerate(np.eye(len(self.position)), start=1)
+        return {f"direction{n}_{sd:+}SD": self.at(sd * axis) for n, axis in axes for sd in SAMPLED_SD}
 
     def project(self, delivered_gy: Mapping[str, Floats]) -> "Prediction":
         """The position that comes closest to a plan's curves."""
@@ -146,12 +154,12 @@ class Prediction:
         return {name: float(entries[name].key_metric.read(dvh)) for name, dvh in self.dvhs.items()}
 
     @cached_property
-    def tradeoffs(self) -> list[Tradeoff]:
+    def tradeoffs(self) -> list[wording.Tradeoff]:
         """What one standard deviation along each direction does, from the origin."""
         origin_gy, tradeoffs = self.at([]).key_metrics_gy, []
         for axis, explained in zip(np.eye(len(self.position)), self.hyperplane.explained, strict=True):
             changes_gy = {name: gy - origin_gy[name] for name, gy in self.at(axis).key_metrics_gy.items()}
-            tradeoffs.append(describe(changes_gy, float(explained), self.model.protocol))
+            tradeoffs.append(wording.describe(changes_gy, float(explained), self.model.protocol))
         return tradeoffs
 
     @property
@@ -176,7 +184,7 @@ class Prediction:
             ],
             "samples": [
                 {"position": (s.position + 0).tolist(), "key_metrics_gy": _rounded(s.key_metrics_gy)}
-                for s in self.samples()
+                for s in self.samples().values()
             ],
             "similar_cases": [
                 vars(case) | {"key_metrics_gy": _rounded(case.key_metrics_gy)} for case in self.similar_cases
@@ -188,57 +196,26 @@ def _rounded(values: Mapping[str, float]) -> dict[str, float]:
     return {name: round(value, 3) for name, value in values.items()}
 
 
-def predict_patient(
-    model: Model, patient: Patient, *, directions: int = DIRECTIONS, organs_only: bool = False
-) -> Prediction:
-    """`organs_only` leaves the targets off the hyperplane, as the 2020 paper does. That hides the price in coverage."""
-    anatomy, predictor = patient.anatomy, model.predictor
-    fold = model.fold_of(anatomy)
-    estimate = predictor.estimate(anatomy, patient.points, fold)
-    sizes = model.error_sizes(anatomy, estimate, model.protocol)
+def predict_case(model: Model, case: Case) -> Prediction:
+    """From its contours and prescriptions. Its dose is never looked at."""
+    anatomy, points = describe(case, model.protocol)
+    patient, fold = as_patient(case, anatomy, model.protocol), model.predictor.fold_of(anatomy)
+    estimate = model.predictor.estimate(anatomy, points, fold)
     known = {name for name in estimate.curves if len(model.surprises(name, fold))}
     names = [name for name, structure in patient.structures.items() if known.issuperset(structure.parts)]
     if next(iter(anatomy.prescriptions_gy)) not in names:
         raise CaseError("the model has too few cases of its highest dose level. Train it on more plans like this one.")
-
-    references = predictor.by_similarity(anatomy, [fold])[: predictor.reference_cases]
-    if model.method == "localized":
-        fitted = predictor.localized(anatomy, [fold])[1]
-        residuals = [errors_of(plan, fitted.get(plan.number, {})) for plan, _ in references]
-    else:
-        # Scaled to this patient: an organ that gets half the dose of a reference case's has less room to move.
-        past = [model.past_surprises[plan.number] for plan, _ in references]
-        residuals = [{name: surprises[name] * sizes[name] for name in names if name in surprises} for surprises in past]
-    residuals_gy = [{name: curve * anatomy.reference_gy(name) for name, curve in case.items()} for case in residuals]
-    moving = [name for name in names if not (organs_only and name in anatomy.prescriptions_gy)]
-    hyperplane = fit_hyperplane(residuals_gy, moving, directions)
-
-    entries = model.protocol.entries
-    similar = [
-        SimilarCase(
-            plan.number,
-            round(dissimilarity, 3),
-            tuple(plan.anatomy.prescriptions_gy.values()),
-            {
-                name: float(
-                    entries[name].key_metric.read(
-                        as_dvh(curve * plan.anatomy.reference_gy(name), plan.anatomy.shapes[name].volume_cc)
-                    )
-                )
-                for name, curve in plan.curves.items()
-            },
-        )
-        for plan, dissimilarity in references
-    ]
+    centre_gy, sizes_gy = (
+        {name: curves[name] * anatomy.reference_gy(name) for name in names}
+        for curves in (estimate.curves, model.error_sizes(anatomy, estimate, model.protocol))
+    )
+    hyperplane = fit_hyperplane(references.residuals_gy(model, anatomy, fold, sizes_gy), names)
     cautions = _cautions(model, patient, names, fold) + [
         f"Too few of the similar cases have {name}, so it does not move with the tradeoffs."
-        for name in moving
+        for name in names
         if name not in hyperplane.steps_gy
     ]
-    centre_gy, sizes_gy = (
-        {name: part[name] * anatomy.reference_gy(name) for name in names} for part in (estimate.curves, sizes)
-    )
-    return Prediction(model, patient, fold, centre_gy, sizes_gy, hyperplane, similar, cautions).at([])
+    return Prediction(model, patient, fold, centre_gy, sizes_gy, hyperplane, cautions).at([])
 
 
 def _cautions(model: Model, patient: Patient, predicted: list[str], fold: int | None) -> list[str]:
@@ -250,7 +227,7 @@ def _cautions(model: Model, patient: Patient, predicted: list[str], fold: int | 
             "This patient is among the training cases, so the prediction is by a fit that left the patient out."
         )
     for name, structure in patient.structures.items():
-        count = patients_with(model.predictor.plans, name)
+        count = model.predictor.cohort.patient_count(name)
         seen = f"has seen it in only {count} of its patients" if count else "never saw it in training"
         if name not in predicted:
             cautions.append(

@@ -8,16 +8,15 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from foredose.anatomy.patient import describe_patient
 from foredose.api.reading import pending_cases
 from foredose.core.case import Case
 from foredose.core.errors import CaseError, ForedoseError
 from foredose.core.files import write_json
-from foredose.evaluation.check import Delivered, read_delivered
+from foredose.evaluation.delivered import Delivered, read_delivered
 from foredose.library.store import Library
 from foredose.models.model import Model
 from foredose.models.storage import load_model
-from foredose.tradeoffs.prediction import Prediction, predict_patient
+from foredose.tradeoffs.prediction import Prediction, predict_case
 from foredose.web.jobs import Job
 
 
@@ -98,8 +97,8 @@ class Bench:
             if folder
             else Library(self.library_path).load(label)
         )
-        prediction = predict_patient(model, describe_patient(case, model.protocol))
-        return Opened(case, prediction, read_delivered(case) if case.dose else None)
+        prediction = predict_case(model, case)
+        return Opened(case, prediction, read_delivered(case, model.protocol) if case.dose else None)
 
     @staticmethod
     def _read(label: str, folder: Path, prescribed: str, model: Model) -> Case:
@@ -109,7 +108,7 @@ class Bench:
         pending, _ = pending_cases(folder, model.protocol, None, given, with_dose=True)
         if not (chosen := next((case for case in pending if case.label == label), None)):
             raise CaseError(f"{folder} has no case {label}. Choose it again on the Patients page.")
-        return chosen.read(with_dose=chosen.has_dose(), with_ct=True)
+        return chosen.read(with_dose=True, with_ct=True, needs_dose=False)
 
     def _all_options(self) -> dict[str, dict[str, list[float]]]:
         path = Path(f"{self.model_path}.options.json")

@@ -11,7 +11,7 @@ from fastapi.responses import HTMLResponse
 from foredose.core.errors import ForedoseError
 from foredose.core.grid import enclosing_box
 from foredose.formats.find import find_cases
-from foredose.planning.exporters import EXPORTERS, SUFFIXES
+from foredose.planning.exporters import EXPORTERS, SUFFIXES, exporter
 from foredose.planning.objectives import make_objectives
 from foredose.reports.pages import patient_page, protocol_pens
 from foredose.reports.slices import axial_slice
@@ -110,11 +110,10 @@ def change_options(asked: Asked, form: Form) -> None:
 
 @router.get("/patient/objectives")
 def objectives(asked: Asked, format: str) -> Response:
-    if format not in EXPORTERS:
-        raise ForedoseError(f"There is no format {format!r}. Use one of {', '.join(EXPORTERS)}.")
+    text = exporter(format)(make_objectives(asked.prediction))
     name = quote(f"{asked.prediction.case}-{format}{SUFFIXES[format]}", safe="")
     headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
-    return Response(EXPORTERS[format](make_objectives(asked.prediction)), headers=headers, media_type="text/plain")
+    return Response(text, headers=headers, media_type="text/plain")
 
 
 @router.get("/patient/decision")

@@ -1,6 +1,5 @@
 """The long jobs, each cut down to the result that a page shows."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import foredose
 from foredose.core.batch import Progress
 from foredose.core.case import Case
+from foredose.core.files import replacing
 from foredose.evaluation.commissioning import DroppedCase
 
 
@@ -15,7 +15,8 @@ def train(
     library: Path, model: Path, *, progress: Progress, **options: Any
 ) -> tuple[list[DroppedCase], dict[str, Any]]:
     if model.exists():
-        shutil.copyfile(model, f"{model}.previous")
+        with replacing(Path(f"{model}.previous")) as file:
+            file.write(model.read_bytes())
     return foredose.train(library, model, progress=progress, **options).dropped, options
 
 

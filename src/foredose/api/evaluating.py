@@ -1,0 +1,88 @@
+"""Measure models on finished plans."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+from foredose.api.batches import Batch
+from foredose.api.reading import Cases, Pending, Prescriptions, Sheet, pending_cases
+from foredose.core.batch import Progress, for_each_case, in_threads, no_progress
+from foredose.core.errors import ForedoseError
+from foredose.core.files import write_json, write_text
+from foredose.evaluation.commissioning import Commissioning
+from foredose.evaluation.cross_validation import stored_misses
+from foredose.evaluation.delivered import measured_dvhs
+from foredose.evaluation.errors import Comparison, Miss, compare
+from foredose.library.records import feature_key
+from foredose.library.store import Library, StoredCase
+from foredose.models.model import Model
+from foredose.models.storage import ModelLike, as_model
+from foredose.reports.pages import commissioning_page
+from foredose.tradeoffs.prediction import predict_case
+
+
+def _compare(models: Sequence[Model], case: Pending) -> tuple[list[list[Comparison]], bool]:
+    """For each model, and whether the case is synthetic."""
+    read = case.read(with_dose=True)
+    dvhs = measured_dvhs(read)
+    return [compare(read.label, read.label, predict_case(m, read).structures, dvhs) for m in models], read.synthetic
+
+
+def evaluate(
+    model: ModelLike,
+    cases: Cases,
+    out: str | Path | None = None,
+    *,
+    against: Sequence[ModelLike] = (),
+    sheet: Sheet = None,
+    prescriptions: Prescriptions = None,
+    sum_phases: bool = False,
+    progress: Progress = no_progress,
+) -> Commissioning:
+    """Measure a model on finished plans, beside other models. With `out`, writes evaluation.json and .html there."""
+    loaded, others = as_model(model), [as_model(other) for other in against]
+    if any([o.name for o in other.protocol.organs] != [o.name for o in loaded.protocol.organs] for other in others):
+        raise ForedoseError("The models' protocols have different organs. Evaluate each model by itself.")
+    pending, skipped = pending_cases(
+        cases, loaded.protocol, sheet, prescriptions, with_dose=True, sum_phases=sum_phases
+    )
+    done = Batch(chain(skipped, for_each_case(partial(_compare, [loaded, *others]), pending, "Evaluating", progress)))
+    own, *theirs = ([row for by_model, _ in done for row in by_model[n]] for n in range(1 + len(others)))
+    names = [
+        other.method if isinstance(given, Model) else f"{other.method} ({Path(given).name})"
+        for other, given in zip(others, against, strict=True)
+    ]
+    result = Commissioning(
+        loaded,
+        False,
+        own.copy,
+        {name if names.count(name) == 1 else f"{name} {n + 1}": theirs[n] for n, name in enumerate(names)},
+        skipped=done.skipped,
+        synthetic=loaded.synthetic or any(synthetic for _, synthetic in done),
+    )
+    if out is not None:
+        write_json(Path(out) / "evaluation.json", result.to_json())
+        write_text(Path(out) / "evaluation.html", commissioning_page(result))
+    return result
+
+
+def score(
+    models: Mapping[str, ModelLike], library: str | Path, labels: Collection[str], *, progress: Progress = no_progress
+) -> dict[str, list[Miss]]:
+    """Each model's errors on these cases of a library. Far quicker than `evaluate`, because features are cached."""
+    store, loaded = Library(library), {name: as_model(model) for name, model in models.items()}
+    protocol, wanted = store.protocol, set(store.numbers(labels))
+    for name, model in loaded.items():
+        if (
+            feature_key(model.protocol) != feature_key(protocol)
+            or model.protocol.entries.keys() != protocol.entries.keys()
+        ):
+            raise ForedoseError(f"{name} and {library} have different structures. Use `evaluate` on the plans' files.")
+
+    def misses(stored: StoredCase) -> dict[str, list[Miss]]:
+        case = store.training_case(stored, protocol)
+        return {name: stored_misses(model, case, stored.label) for name, model in loaded.items()}
+
+    by_case = in_threads(misses, [case for case in store.cases() if case.number in wanted], "Scoring", progress)
+    return {name: [miss for case in by_case for miss in case[name]] for name in loaded}

@@ -1,0 +1,1 @@
+"""The papers' experiments, built on foredose's public API. See docs/studies.md."""
