@@ -108,5 +108,5 @@ def _replan(run: Run, patient: str) -> dict[str, Any]:
 
 def replanned(run: Run) -> list[dict[str, Any]]:
     """OpenKBP patients, planned into chosen.db with a known choice and into one-side.db with one parotid spared."""
-    names = [folder.name for folder in with_parotids(run, "train")[: run.size(60, 10)]]
+    names = [folder.name for folder in with_parotids(run, "train")[: run.size(48, 10)]]
     return run.pieces("replanned", _replan, names)

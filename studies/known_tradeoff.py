@@ -54,7 +54,7 @@ def _compared(prediction: Any, sweep: list[dict[str, list[float]]]) -> dict[str,
 
 def main(run: Run) -> None:
     cohort = cohorts.replanned(run)
-    folders = cohorts.with_parotids(run, "validation")[: run.size(20, 1)]
+    folders = cohorts.with_parotids(run, "validation")[: run.size(15, 1)]
     sweeps = run.pieces("sweeps", _sweep, [folder.name for folder in folders])
     result: dict[str, Any] = {"cohort": len(cohort), "cohort_sd": float(np.std([row["choice_sd"] for row in cohort]))}
     for method in METHODS:

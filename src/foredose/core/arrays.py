@@ -1,6 +1,7 @@
 """Array types, and the one way that kernels are compiled."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -18,4 +19,9 @@ def kernel(function: _Function) -> _Function:
     import numba
 
     fastmath = {"reassoc", "contract", "nsz", "nnan", "arcp"}
-    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=fastmath)(function))
+    compiler = partial(numba.njit, nogil=True, error_model="numpy", fastmath=fastmath)
+    try:
+        return cast(_Function, compiler(cache=True)(function))
+    except RuntimeError:
+        # Neither the installation nor the user's home can be written to.
+        return cast(_Function, compiler()(function))

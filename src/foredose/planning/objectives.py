@@ -27,7 +27,7 @@ _SERIAL_LINE_SHARE = 0.7
 _TARGET_ROOM_GY = 0.3
 
 WeightedGoal = tuple[str, str, float]
-"""A structure, a goal for it and a priority from 1 to 1000."""
+"""A structure, a goal for it and a priority of up to 1000."""
 
 
 @dataclass(frozen=True)
@@ -112,8 +112,8 @@ def goal_objectives(case: Case, goals: Sequence[WeightedGoal]) -> list[Objective
             raise CaseError(f"there is no {name} to optimise. Use one of {', '.join(case.structures)}.")
         if goal.metric.kind not in (("Mean", "Max", "D", "V") if goal.at_most else ("D", "V")):
             raise CaseError(f"{goal} cannot be optimised. Use a D or a V, or an upper bound on Mean or Max.")
-        if not 1 <= priority <= 1000:
-            raise CaseError(f"{name} has the priority {priority}. Use 1 to 1000.")
+        if not 0 < priority <= 1000:
+            raise CaseError(f"{name} has the priority {priority}. It must be above 0 and at most 1000.")
         structure = case.structures[name]
         base = Objective(name, (structure.source_name,), "upper", (), (), priority)
         prescription_gy = structure.prescription_gy or max(case.prescriptions_gy.values())

@@ -12,6 +12,8 @@ FOLDS = 5
 PENALTIES = 100
 SMALLEST_PENALTY = 1e-3
 _MAX_SWEEPS = 2000
+# With one dose level, target and boost volume are one feature twice. This trace of ridge keeps such systems solvable.
+_LEAST_RIDGE = 1e-9
 
 
 def fold_moments(features: Floats, responses: Floats) -> Floats:
@@ -82,8 +84,11 @@ def path(cov: Floats, count: int, y: int, l1_ratio: float, penalties: Floats) ->
     slopes = np.zeros((len(penalties), count))
     w, trial, scale = np.zeros(count), np.zeros(count), np.zeros(count)
     lower, active = np.zeros((count, count)), np.zeros(count, np.int64)
+    least_l2 = 0.0
+    for i in range(count):
+        least_l2 = max(least_l2, _LEAST_RIDGE * cov[i, i])
     for step in range(len(penalties)):
-        l1, l2 = penalties[step] * l1_ratio, penalties[step] * (1 - l1_ratio)
+        l1, l2 = penalties[step] * l1_ratio, max(penalties[step] * (1 - l1_ratio), least_l2)
         for _ in range(_MAX_SWEEPS):
             size = 0
             for i in range(count):
@@ -91,7 +96,6 @@ def path(cov: Floats, count: int, y: int, l1_ratio: float, penalties: Floats) ->
                     active[size] = i
                     size += 1
             # Factorise as L D L', solving forwards on the way.
-            solvable = True
             for a in range(size):
                 i = active[a]
                 pivot, value = cov[i, i] + l2, cov[y, i] - (l1 if w[i] > 0 else -l1)
@@ -102,34 +106,30 @@ def path(cov: Floats, count: int, y: int, l1_ratio: float, penalties: Floats) ->
                     lower[b, a], lower[a, b] = entry, entry * scale[b]
                     pivot -= entry * lower[a, b]
                     value -= lower[a, b] * trial[b]
-                if pivot <= 1e-10 * cov[i, i]:
-                    solvable = False
-                    break
                 scale[a], trial[a] = 1 / pivot, value
-            if solvable:
-                reach, blocked = 1.0, -1
-                for a in range(size - 1, -1, -1):
-                    value = trial[a] * scale[a]
-                    for b in range(a + 1, size):
-                        value -= lower[b, a] * trial[b]
-                    trial[a], old = value, w[active[a]]
-                    if value * old <= 0 and old / (old - value) <= reach:
-                        reach, blocked = old / (old - value), a
-                # Go only as far as the first slope that would change sign.
-                for a in range(size):
-                    w[active[a]] += reach * (trial[a] - w[active[a]])
-                if blocked >= 0:
-                    w[active[blocked]] = 0
-                    continue
+            reach, blocked = 1.0, -1
+            for a in range(size - 1, -1, -1):
+                value = trial[a] * scale[a]
+                for b in range(a + 1, size):
+                    value -= lower[b, a] * trial[b]
+                trial[a], old = value, w[active[a]]
+                if value * old <= 0 and old / (old - value) <= reach:
+                    reach, blocked = old / (old - value), a
+            # Go only as far as the first slope that would change sign.
+            for a in range(size):
+                w[active[a]] += reach * (trial[a] - w[active[a]])
+            if blocked >= 0:
+                w[active[blocked]] = 0
+                continue
             moved = 0.0
             for i in range(count):
-                if (w[i] == 0 or not solvable) and cov[i, i] > 1e-12:
-                    pull = cov[y, i] + cov[i, i] * w[i]
+                if w[i] == 0 and cov[i, i] > 1e-12:
+                    pull = cov[y, i]
                     for j in range(count):
                         pull -= cov[i, j] * w[j]
                     excess = abs(pull) - l1
                     new = (excess if pull > 0 else -excess) / (cov[i, i] + l2) if excess > 1e-10 * l1 else 0.0
-                    moved += cov[i, i] * (new - w[i]) ** 2
+                    moved += cov[i, i] * new**2
                     w[i] = new
             if moved <= 1e-20 * cov[y, y]:
                 break

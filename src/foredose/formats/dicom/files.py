@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from pydicom import Dataset, dcmread
@@ -72,36 +73,40 @@ def _referenced_uids(dataset: Dataset, keyword: str) -> tuple[str, ...]:
 def read_header(path: Path) -> Header | None:
     """None for a file that is not DICOM, or is of a kind that foredose does not use."""
     with reading(path):
-        if not path.is_file():
+        return _header(path, path.stat().st_mtime_ns, path.stat().st_size) if path.is_file() else None
+
+
+# The workbench looks through a folder for every patient that it opens there.
+@lru_cache(maxsize=100_000)
+def _header(path: Path, *_version: int) -> Header | None:
+    with path.open("rb") as file:
+        start = file.read(132)
+        # Without a preamble, a file starts with a tag of group 2 or 8.
+        if start[128:] != b"DICM" and start[:2] not in (b"\x02\x00", b"\x08\x00"):
+            if path.suffix.lower() == ".dcm":
+                raise CaseError("it is empty, cut off or not DICOM. Export it again, or remove it.")
             return None
-        with path.open("rb") as file:
-            start = file.read(132)
-            # Without a preamble, a file starts with a tag of group 2 or 8.
-            if start[128:] != b"DICM" and start[:2] not in (b"\x02\x00", b"\x08\x00"):
-                if path.suffix.lower() == ".dcm":
-                    raise CaseError("it is empty, cut off or not DICOM. Export it again, or remove it.")
-                return None
-            file.seek(0)
-            dataset: Dataset = read_partial(file, lambda tag, *_: tag > _FRAME_OF_REFERENCE, force=True)
-            modality = str(dataset.get("Modality", ""))
-            if not modality and path.suffix.lower() == ".dcm":
-                raise CaseError("it is cut off or damaged: it names no modality. Export it again, or remove it.")
-            file.seek(0)
-            if modality == "RTSTRUCT":
-                dataset = read_partial(file, lambda tag, *_: tag >= _ROI_CONTOURS, force=True)
-            elif modality in ("RTDOSE", "RTPLAN"):
-                dataset = dcmread(file, stop_before_pixels=True, force=True)
-            elif modality != "CT":
-                return None
-        frames = [roi.get("ReferencedFrameOfReferenceUID") for roi in dataset.get("StructureSetROISequence") or []]
-        return Header(
-            path,
-            modality,
-            uid=str(dataset.get("SOPInstanceUID", "")),
-            patient_id=str(dataset.get("PatientID") or "").strip(),
-            frames=frozenset(str(frame) for frame in frames or [dataset.get("FrameOfReferenceUID")] if frame),
-            plan_uids=_referenced_uids(dataset, "ReferencedRTPlanSequence"),
-            structure_set_uid=next(iter(_referenced_uids(dataset, "ReferencedStructureSetSequence")), ""),
-            summation=str(dataset.get("DoseSummationType") or "PLAN"),
-            series_uid=str(dataset.get("SeriesInstanceUID", "")),
-        )
+        file.seek(0)
+        dataset: Dataset = read_partial(file, lambda tag, *_: tag > _FRAME_OF_REFERENCE, force=True)
+        modality = str(dataset.get("Modality", ""))
+        if not modality and path.suffix.lower() == ".dcm":
+            raise CaseError("it is cut off or damaged: it names no modality. Export it again, or remove it.")
+        file.seek(0)
+        if modality == "RTSTRUCT":
+            dataset = read_partial(file, lambda tag, *_: tag >= _ROI_CONTOURS, force=True)
+        elif modality in ("RTDOSE", "RTPLAN"):
+            dataset = dcmread(file, stop_before_pixels=True, force=True)
+        elif modality != "CT":
+            return None
+    frames = [roi.get("ReferencedFrameOfReferenceUID") for roi in dataset.get("StructureSetROISequence") or []]
+    return Header(
+        path,
+        modality,
+        uid=str(dataset.get("SOPInstanceUID", "")),
+        patient_id=str(dataset.get("PatientID") or "").strip(),
+        frames=frozenset(str(frame) for frame in frames or [dataset.get("FrameOfReferenceUID")] if frame),
+        plan_uids=_referenced_uids(dataset, "ReferencedRTPlanSequence"),
+        structure_set_uid=next(iter(_referenced_uids(dataset, "ReferencedStructureSetSequence")), ""),
+        summation=str(dataset.get("DoseSummationType") or "PLAN"),
+        series_uid=str(dataset.get("SeriesInstanceUID", "")),
+    )

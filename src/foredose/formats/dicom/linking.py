@@ -1,16 +1,17 @@
 """Group DICOM files into cases by their UIDs."""
 
-import filecmp
 import os
 import re
 from collections import Counter, defaultdict
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from foredose.core.batch import Skipped
 from foredose.core.errors import CaseError
 from foredose.formats.dicom.files import Header, read_header
 from foredose.formats.dicom.source import DicomSource, Phase
+from foredose.formats.export import content_key
 
 _WHOLE_PLAN = ("PLAN", "MULTI_PLAN")
 
@@ -32,12 +33,8 @@ def link_files(files: list[Path], *, with_dose: bool, sum_phases: bool) -> tuple
         except CaseError as error:
             if with_dose:
                 skipped.append(Skipped(dose.path.parent.name, f"{dose.path} {error}"))
-    plans: dict[Header, list[Header]] = defaultdict(list)
-    for plan in archive.of("RTPLAN"):
-        for structures in archive.with_uid("RTSTRUCT", plan.structure_set_uid, plan)[:1]:
-            plans[structures].append(plan)
 
-    sources = []
+    plans, sources = archive.plans_by_structure_set(), []
     for structures in archive.of("RTSTRUCT"):
         folder = _common_folder([structures, *plans[structures], *doses[structures]])
         source = DicomSource(folder.name or "case", folder, structures, ct=archive.ct_of(structures))
@@ -51,29 +48,63 @@ def link_files(files: list[Path], *, with_dose: bool, sum_phases: bool) -> tuple
     return _told_apart(sources), skipped
 
 
+class _Candidates(list[Header]):
+    @cached_property
+    def _by_folder(self) -> dict[Path, list[Header]]:
+        by_folder = defaultdict(list)
+        for header in self:
+            for folder in header.path.parents:
+                by_folder[folder].append(header)
+        return by_folder
+
+    def nearest(self, asker: Header) -> list[Header]:
+        """Anonymisers reuse UIDs. Of several candidates, those closest in the folder tree are meant."""
+        folders = asker.path.parents if len(self) > 1 else ()
+        return next((self._by_folder[folder] for folder in folders if folder in self._by_folder), self)
+
+
+def _without_copies(headers: list[Header]) -> list[Header]:
+    """Copies of a plan stay, since each may lie beside a structure set of its own."""
+    uses, distinct = Counter((header.modality, header.uid) for header in headers), dict[object, Header]()
+    for header in headers:
+        may_be_copy = uses[header.modality, header.uid] > 1 and header.modality != "RTPLAN"
+        distinct.setdefault(content_key([header.path]) if may_be_copy else header, header)
+    return list(distinct.values())
+
+
 class _Archive:
     def __init__(self, headers: list[Header]) -> None:
-        self._index: dict[tuple[str, ...], list[Header]] = defaultdict(list)
-        for header in headers:
-            same_uid = self._index[header.modality, header.uid]
-            if not any(_is_copy(header, other) for other in same_uid):
-                same_uid.append(header)
-                self._index[(header.modality,)].append(header)
-                for frame in header.frames:
-                    self._index[header.modality, "frame", frame].append(header)
+        self._index: dict[tuple[str, ...], _Candidates] = defaultdict(_Candidates)
+        for header in _without_copies(headers):
+            in_frames = [("frame", frame, *patient) for frame in header.frames for patient in ([], [header.patient_id])]
+            for key in ((), (header.uid,), *in_frames):
+                self._index[header.modality, *key].append(header)
 
-    def of(self, *key: str) -> list[Header]:
-        return self._index.get(key, [])
+    def of(self, *key: str) -> _Candidates:
+        return self._index.get(key, _Candidates())
 
     def with_uid(self, modality: str, uid: str, asker: Header) -> list[Header]:
-        return _nearest(self.of(modality, uid) if uid else [], asker)
+        return self.of(modality, uid).nearest(asker) if uid else []
+
+    def _in_frame(self, modality: str, asker: Header, *patient_id: str) -> list[Header]:
+        found = (self.of(modality, "frame", frame, *patient_id).nearest(asker) for frame in sorted(asker.frames))
+        return _Candidates(header for headers in found for header in headers).nearest(asker)
+
+    def plans_by_structure_set(self) -> dict[Header, list[Header]]:
+        copies: dict[tuple[Header, str], _Candidates] = defaultdict(_Candidates)
+        for plan in self.of("RTPLAN"):
+            for structures in self.with_uid("RTSTRUCT", plan.structure_set_uid, plan)[:1]:
+                copies[structures, content_key([plan.path])].append(plan)
+        plans = defaultdict(list)
+        for (structures, _), same in copies.items():
+            plans[structures].append(same.nearest(structures)[0])
+        return plans
 
     def plan_of(self, dose: Header) -> Header | None:
         return next((plan for uid in dose.plan_uids for plan in self.with_uid("RTPLAN", uid, dose)), None)
 
     def ct_of(self, structures: Header) -> tuple[Header, ...]:
-        slices = [header for frame in structures.frames for header in self.of("CT", "frame", frame)]
-        return tuple(_nearest(slices, structures))
+        return tuple(self._in_frame("CT", structures))
 
     def structure_set_of(self, dose: Header) -> Header:
         plan = self.plan_of(dose)
@@ -83,13 +114,12 @@ class _Archive:
                 f"is in another frame of reference than its structure set {linked[0].path.name}. "
                 "Export both from one plan."
             )
-        in_frame = [header for frame in dose.frames for header in self.of("RTSTRUCT", "frame", frame)]
-        found = linked or _nearest([header for header in in_frame if header.patient_id == dose.patient_id], dose)
+        found = linked or self._in_frame("RTSTRUCT", dose, dose.patient_id)
         if len(found) > 1:
             raise CaseError(
                 "fits several structure sets. Export its RTPLAN too, or give it a folder with the right one."
             )
-        if not found and in_frame:
+        if not found and self._in_frame("RTSTRUCT", dose):
             raise CaseError("has another patient ID than the structure set, and no UID links them. Export both again.")
         if not found:
             raise CaseError("has no structure set in its frame of reference. Export the plan's own RTSTRUCT with it.")
@@ -111,22 +141,10 @@ class _Archive:
         return phases
 
 
-def _is_copy(header: Header, other: Header) -> bool:
-    return filecmp.cmp(header.path, other.path, shallow=False)
-
-
 def _common_folder(headers: list[Header]) -> Path:
     # Files on two drives have no common folder.
     folders = [header.path.parent for header in headers if header.path.anchor == headers[0].path.anchor]
     return Path(os.path.commonpath(folders))
-
-
-def _nearest(candidates: list[Header], asker: Header) -> list[Header]:
-    """Anonymisers reuse UIDs. Of several candidates, those closest in the folder tree are meant."""
-    for folder in asker.path.parents if len(candidates) > 1 else ():
-        if inside := [candidate for candidate in candidates if candidate.path.is_relative_to(folder)]:
-            return inside
-    return candidates
 
 
 def _told_apart(sources: list[DicomSource]) -> list[DicomSource]:
