@@ -18,6 +18,7 @@ METHODS: dict[str, dict[str, Any]] = {name: {"method": method} for name, method 
     "ensemble": {"method": "ensemble"},
     "blend": {"method": "blend"},
 }
+_FILTERED = ("ensemble", "blend")
 _PELVIC, _PAROTIDS = {"bladder": ["Bladder"], "rectum": ["Rectum"]}, {"parotids": list(cohorts.PAROTIDS)}
 
 
@@ -68,7 +69,7 @@ class _Draw:
     experiment: Experiment
 
     def __call__(self, run: Run, number: int) -> dict[str, Any]:
-        """Each method's wRMSE by organ and validation case, and which outliers its filter dropped."""
+        """Each method's wRMSE by organ and validation case, and how many usual cases and outliers were dropped."""
         experiment = self.experiment
         usual, outliers, validation = experiment.draw(np.random.default_rng([run.seed, number, *self.name.encode()]))
         unused = {case.label for case in foredose.cases(experiment.library)} - {*usual, *outliers}
@@ -86,10 +87,13 @@ class _Draw:
                 errors[organ][method] = {case: float(np.mean(values)) for case, values in by_case.items()}
         studied = {"", *(name for names in experiment.organs.values() for name in names)}
         dropped = {
-            name: len({case.case for case in trained[name].dropped if case.structure in studied} & set(outliers))
-            for name in ("ensemble", "blend")
+            name: {case.case for case in trained[name].dropped if case.structure in studied} for name in _FILTERED
         }
-        return {"sizes": [len(usual), len(outliers), len(validation)], "errors": errors, "outliers_dropped": dropped}
+        return {
+            "sizes": [len(usual), len(outliers), len(validation)],
+            "errors": errors,
+            "dropped": {name: [len(own & set(usual)), len(own & set(outliers))] for name, own in dropped.items()},
+        }
 
 
 def paired(one: list[dict[str, float]], other: list[dict[str, float]]) -> dict[str, float | int | None]:
@@ -125,8 +129,9 @@ def _summary(draws: list[dict[str, Any]]) -> dict[str, Any]:
                 for method in ("ensemble", "ensemble, no filter", "blend")
             },
         }
-    dropped = {name: float(np.mean([d["outliers_dropped"][name] for d in draws])) for name in ("ensemble", "blend")}
-    return {"sizes": draws[0]["sizes"], "draws": len(draws), "organs": organs, "outliers_dropped": dropped}
+    dropped = {name: np.mean([draw["dropped"][name] for draw in draws], axis=0).tolist() for name in _FILTERED}
+    sizes = np.mean([draw["sizes"] for draw in draws], axis=0).round().tolist()
+    return {"sizes": sizes, "draws": len(draws), "organs": organs, "dropped": dropped}
 
 
 def main(run: Run) -> None:
