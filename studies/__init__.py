@@ -1,1 +1,1 @@
-"""The papers' experiments, built on foredose's public API. See docs/studies.md."""
+"""The papers' experiments, built on foredose's public API. See docs/validation.md."""

@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 from joblib import Parallel, delayed
 
+from studies import figures, tables
+
 _Item = TypeVar("_Item")
 
 
@@ -47,8 +49,12 @@ class Run:
         return [json.loads(path.read_text("utf-8")) for path in paths.values()]
 
     def publish(self, name: str, result: dict[str, Any]) -> None:
+        """As NAME.json, with its tables in NAME.md and its figure, if it has one, in NAME.png."""
         _write(self.work / f"{name}.json", result)
-        print(f"Wrote {self.work / name}.json")
+        (self.work / f"{name}.md").write_text(getattr(tables, name)(result), "utf-8")
+        if hasattr(figures, name):
+            getattr(figures, name)(result).savefig(self.work / f"{name}.png", dpi=90)
+        print(f"Wrote {self.work / name}.json and .md")
 
 
 def _finish(job: Callable[[Run, _Item], Any], run: Run, item: _Item, path: Path) -> None:

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -12,6 +13,15 @@ from foredose.cli import main
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="run the fault and bad input tests at full length")
+
+
+@pytest.fixture
+def thorough(request):
+    return request.config.getoption("--thorough")
 
 
 def need(is_there, what):
@@ -64,6 +74,24 @@ def model(trained):
 @pytest.fixture(scope="session")
 def model_path(trained, library):
     return library.with_name("blend.model")
+
+
+@pytest.fixture(scope="session")
+def exports(tmp_path_factory):
+    """Twelve phantoms as DICOM."""
+    folder = tmp_path_factory.mktemp("exports")
+    for number in range(1, 13):
+        foredose.write_dicom(foredose.phantom_case(number), folder / f"p{number:02d}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def small(exports, tmp_path_factory):
+    """The library and the model of `exports`."""
+    folder = tmp_path_factory.mktemp("small")
+    foredose.import_cases(exports, folder / "small.db", protocol="head-and-neck")
+    foredose.train(folder / "small.db", folder / "small.model", report=False)
+    return SimpleNamespace(library=folder / "small.db", model=folder / "small.model")
 
 
 @pytest.fixture

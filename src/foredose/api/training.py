@@ -68,7 +68,7 @@ def train(
         trained.model,
         True,
         partial(cross_validation.cross_validated, trained, labels),
-        cross_validation.peer_methods(cases, protocol, settings, labels, progress) if has_report else {},
+        cross_validation.peer_methods(trained.model, cases, settings, labels, progress) if has_report else {},
         [DroppedCase(labels[case.number], case.structure, case.reason) for case in trained.dropped],
         cross_validation.learning_curve(trained.model, cases, settings, progress) if learning_curve else {},
         synthetic=trained.model.synthetic,

@@ -6,6 +6,7 @@ import secrets
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextvars import ContextVar
@@ -19,14 +20,17 @@ Progress = Callable[[str, int, int], None]
 """Called with the name of a step, how much of it is done, and its total."""
 Locally = Literal["processes", "threads", "serially"]
 
-CLUSTER_THREADS = ContextVar("CLUSTER_THREADS", default=0)
-"""How many jobs the cluster in use can run at once."""
+CLUSTER: ContextVar[Any] = ContextVar("CLUSTER", default=None)
+"""The joblib backend of the cluster in use, if any."""
 # Starting worker processes costs about as much as this many cases.
 _WORTH_PROCESSES = 24
 # Workers run no further ahead of whoever takes their results, so memory stays flat.
 _AHEAD_PER_WORKER = 64
 # A job this large is sent once for several items.
 _LARGE_JOB_BYTES, _MOST_PER_TASK = 1_000_000, 16
+
+# joblib adds this to any error that ends a batch early.
+warnings.filterwarnings("ignore", r"\d+ tasks (which were still being processed|have been successfully executed)")
 
 
 def no_progress(step: str, done: int, total: int) -> None:
@@ -63,8 +67,8 @@ def spread(
     job: Callable[[_Item], _Result], items: Sequence[_Item], step: str, progress: Progress, *, locally: Locally
 ) -> Iterator[_Result]:
     """Results in order, from the cluster if one is in use. Job, items and results must be picklable."""
-    if workers := CLUSTER_THREADS.get():
-        results = _in_order(_Parcel.of(job), items, workers, backend="dask")
+    if backend := CLUSTER.get():
+        results = _in_order(_Parcel.of(job), items, backend.effective_n_jobs(-1), backend=backend)
     elif locally == "processes":
         # No array may be shared by way of a temporary file, because it is patient data.
         results = _in_order(_Parcel.of(job), items, prefer="processes", max_nbytes=None, initializer=_follow_parent)
@@ -117,8 +121,7 @@ def _in_order(job: Callable[[_Item], Any], items: Sequence[_Item], workers: int 
     with Parallel(n_jobs=-1, return_as="generator", batch_size=per_task, **backend) as parallel:
         try:
             for first in range(0, len(items), ahead):
-                # Bound into the function, or Dask would keep an array on one worker, and lose it with that worker.
-                yield from parallel(delayed(partial(job, item))() for item in items[first : first + ahead])
+                yield from parallel(map(delayed(job), items[first : first + ahead]))
         except BrokenExecutor:
             raise ForedoseError("A worker process was killed, perhaps for lack of memory. Run again.") from None
 

@@ -1,16 +1,58 @@
 """Running cohort work on a Dask cluster."""
 
 import logging
-from collections.abc import Iterator
-from concurrent.futures import CancelledError
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from importlib.metadata import version
 from importlib.util import find_spec
+from typing import Any
 
-from foredose.core.batch import CLUSTER_THREADS
+from joblib import ParallelBackendBase
+
+from foredose.core.batch import CLUSTER
 from foredose.core.errors import ForedoseError, missing_extra
 
 _WAIT_S = 10
+
+
+class _Backend(ParallelBackendBase):  # type: ignore[misc]
+    """joblib's own Dask backend waits for ever on a task that keeps killing its worker, and runs here if there is
+    only one worker. With this one the scheduler holds each task's inputs, so a lost worker's tasks just run again."""
+
+    supports_retrieve_callback = True
+
+    def __init__(self, client: Any) -> None:
+        super().__init__()
+        self._executor, self._address = client.get_executor(pure=False), client.scheduler.address
+        self._threads = sum(client.nthreads().values())
+
+    def effective_n_jobs(self, n_jobs: int) -> int:
+        return max(2, int(self._threads))
+
+    def submit(self, func: Callable[[], object], callback: Callable[[Future[Any]], None]) -> Future[Any]:
+        future: Future[Any] = Future()
+        try:
+            future = self._executor.submit(func)
+        except Exception:
+            # Dask raises a bare Exception once it has given up on the scheduler.
+            future.cancel()
+        future.add_done_callback(callback)
+        return future
+
+    def retrieve_result_callback(self, future: Future[Any]) -> Any:
+        from distributed import KilledWorker
+
+        try:
+            return future.result()
+        except CancelledError:
+            cause = "lost its scheduler"
+        except KilledWorker:
+            cause = "lost one worker after another to the same task, perhaps for lack of memory"
+        raise ForedoseError(
+            f"The cluster at {self._address} {cause}. Nothing stored is harmed: mend that and run again."
+        )
 
 
 @contextmanager
@@ -21,31 +63,32 @@ def cluster(scheduler: str | None) -> Iterator[None]:
         return
     if find_spec("distributed") is None:
         raise missing_extra("A scheduler", "cluster")
-    from distributed import Client, KilledWorker, WorkerStartTimeoutError
-    from distributed.comm import CommClosedError
+    from distributed import Client
 
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", "Sending large graph")
     try:
-        client = Client(scheduler, timeout=_WAIT_S)
+        client = Client(scheduler, timeout=_WAIT_S, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise ForedoseError(
             f"No Dask scheduler answers at {scheduler} ({error}). Check the address, as in tcp://HOST:8786."
         ) from None
-    token = CLUSTER_THREADS.set(0)
+    try:
+        _check_workers(client, scheduler)
+        token = CLUSTER.set(_Backend(client))
+        try:
+            yield
+        finally:
+            CLUSTER.reset(token)
+    finally:
+        client.close()
+
+
+def _check_workers(client: Any, scheduler: str) -> None:
     try:
         client.wait_for_workers(1, timeout=_WAIT_S)
-        for worker, theirs in client.run(version, "foredose", on_error="return").items():
-            if theirs != version("foredose"):
-                raise ForedoseError(f"The worker {worker} lacks foredose {version('foredose')}. Install that there.")
-        CLUSTER_THREADS.set(max(1, sum(client.nthreads().values())))
-        yield
-    except WorkerStartTimeoutError:
+    except TimeoutError:
         raise ForedoseError(f"The scheduler {scheduler} has no worker. Start one with `dask worker`.") from None
-    except (KilledWorker, CancelledError, CommClosedError) as error:
-        raise ForedoseError(
-            f"The cluster at {scheduler} lost its scheduler, or one worker after another ({type(error).__name__}). "
-            "Nothing stored is harmed: check its logs and memory, and run again."
-        ) from None
-    finally:
-        CLUSTER_THREADS.reset(token)
-        client.close()
+    for worker, theirs in client.run(version, "foredose", on_error="return").items():
+        if theirs != version("foredose"):
+            raise ForedoseError(f"The worker {worker} lacks foredose {version('foredose')}. Install that there.")

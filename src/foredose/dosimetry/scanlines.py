@@ -74,12 +74,15 @@ def fill(contours: Contours, lattice: Grid) -> Region:
 
 
 def _runs(contours: Contours, first_mm: Floats, steps_mm: Floats, counts: Ints) -> Floats:
+    point_counts = np.diff(contours.loop_starts[contours.plane_starts])
+    rises_mm = np.abs(np.diff(contours.points_mm[:, 0], prepend=0.0))
+    rises_mm[contours.loop_starts[:-1]] = 0
+    if (rises_mm / np.repeat(steps_mm, point_counts)).sum() > 2 * MAX_RUNS:
+        raise CaseError(f"a contour is too tangled to fill (over {MAX_RUNS:,} runs). Redraw or smooth it.")
     rows_before = np.concatenate([[0], np.cumsum(counts)])
     outline = (contours.points_mm, contours.loop_starts, contours.plane_starts, first_mm, steps_mm, rows_before)
     per_row = np.zeros(rows_before[-1], dtype=np.int64)
     _cross(*outline, per_row, np.empty(0))
-    if per_row.sum() > 2 * MAX_RUNS:
-        raise CaseError(f"a contour is too tangled to fill (over {MAX_RUNS:,} runs). Redraw or smooth it.")
     x_mm = np.empty(per_row.sum())
     _cross(*outline, np.cumsum(per_row) - per_row, x_mm)
     row = np.repeat(np.arange(len(per_row)), per_row // 2)

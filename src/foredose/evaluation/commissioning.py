@@ -50,6 +50,12 @@ class Commissioning:
     def side_by_side(self) -> dict[str, dict[str, Any]]:
         return {name: headline(rows) | paired_test(self.comparisons, rows) for name, rows in self.others.items()}
 
+    @property
+    def on_compared_cases(self) -> dict[str, Any]:
+        """This model's own row beside the others."""
+        compared = {miss.case for misses in self.others.values() for miss in misses}
+        return headline([comparison for comparison in self.comparisons if comparison.case in compared])
+
     def pairs(self, structure: str, metric: str) -> list[tuple[Value, float]]:
         """Each case's predicted and delivered value."""
         return [comparison.metrics[metric] for comparison in self.comparisons if comparison.structure == structure]

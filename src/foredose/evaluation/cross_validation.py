@@ -2,18 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+from threadpoolctl import threadpool_limits
+
 from foredose.core.batch import Progress
 from foredose.core.curves import as_dvh, valid
-from foredose.core.protocol import Protocol
 from foredose.evaluation.errors import Comparison, Miss, compare, curve_misses
 from foredose.evaluation.statistics import headline
 from foredose.library.store import TrainingCase
 from foredose.models.methods import LEAST_PATIENTS, Settings
 from foredose.models.model import Model
 from foredose.models.outcome import Outcome
-from foredose.models.training import TooFewCasesError, Trained, train_model
+from foredose.models.training import TooFewCasesError, Trained, fit_like, train_model
 
 _PEERS = ("ensemble", "localized", "stepwise", "ridge", "elastic-net-0.5", "lasso")
+_MOST_COMPARED_PATIENTS = 300
 
 
 def cross_validated(trained: Trained, labels: Mapping[int, str]) -> list[Comparison]:
@@ -39,23 +42,23 @@ def stored_misses(model: Model, case: TrainingCase, label: str) -> list[Miss]:
 
 
 def peer_methods(
-    cases: Sequence[TrainingCase], protocol: Protocol, settings: Settings, labels: Mapping[int, str], progress: Progress
+    model: Model, cases: Sequence[TrainingCase], settings: Settings, labels: Mapping[int, str], progress: Progress
 ) -> dict[str, list[Miss]]:
-    """The papers' methods, cross-validated on the same cases and folds."""
-    methods, peers = [method for method in _PEERS if method != settings.method], {}
+    """The papers' methods, trained on the same cases and folds, and scored on those of the first patients."""
+    cohort, methods = model.predictor.cohort, [method for method in _PEERS if method != settings.method]
+    # Patients are numbered at random.
+    plans = [cohort.plan(case) for case in np.flatnonzero(cohort.patients < _MOST_COMPARED_PATIENTS)]
+    peers = {}
     for done, method in enumerate(methods):
         progress("Comparing methods", done, len(methods))
-        try:
-            held_out = train_model(cases, protocol, Settings(method, settings.seed)).held_out
-        except TooFewCasesError:
-            continue
-        peers[method] = [
-            miss
-            for plan, curves in ((held.plan, held.curves) for held in held_out)
-            for miss in curve_misses(
-                labels[plan.number], str(plan.patient), protocol, plan.anatomy, curves, plan.curves
-            )
-        ]
+        peer, misses = fit_like(model, cases, Settings(method, settings.seed)), []
+        with threadpool_limits(1):
+            for plan in plans:
+                curves = peer.estimate(plan.anatomy, None, plan.fold).curves
+                label, patient = labels[plan.number], str(plan.patient)
+                misses += curve_misses(label, patient, model.protocol, plan.anatomy, curves, plan.curves)
+        if misses:
+            peers[method] = misses
     progress("Comparing methods", len(methods), len(methods))
     return peers
 

@@ -6,6 +6,7 @@ import re
 import zipfile
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass
+from itertools import islice
 from pathlib import Path
 
 from foredose.core.errors import ForedoseError
@@ -17,6 +18,7 @@ from foredose.formats.prescriptions import parse_dose_gy
 
 COLUMNS = ("case", "roi", "structure", "prescription_gy", "prescription_source", "note")
 MAX_SHEET_BYTES = 200_000_000
+_EXCEL_ROWS = 2**20
 _FORMULA_START = tuple("=+-@\t\r'")
 
 
@@ -140,10 +142,8 @@ def _workbook_cells(path: Path) -> list[list[str]]:
     try:
         _check_size(path, sum(member.file_size for member in zipfile.ZipFile(content).infolist()))
         sheet = load_workbook(content, read_only=True, data_only=True).worksheets[0]
-        return [
-            ["" if cell is None else str(cell).strip() for cell in row]
-            for row in sheet.iter_rows(max_col=40, values_only=True)
-        ]
+        rows = islice(sheet.iter_rows(max_col=40, values_only=True), _EXCEL_ROWS)
+        return [["" if cell is None else str(cell).strip() for cell in row] if any(row) else [] for row in rows]
     except ForedoseError:
         raise
     except Exception:

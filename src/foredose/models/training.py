@@ -80,6 +80,12 @@ def train_model(
     return Trained(model, held_out, dropped)
 
 
+def fit_like(model: Model, cases: Sequence[TrainingCase], settings: Settings) -> Predictor:
+    """Another method on the model's own cases and folds, without intervals."""
+    untrained = Predictor(settings.method, model.protocol, model.predictor.cohort, settings.reference_cases)
+    return _fit(untrained, [case.example for case in cases], settings, no_progress)[0]
+
+
 def _cohort(cases: Sequence[TrainingCase], seed: int) -> Cohort:
     anatomies = [case.example.anatomy for case in cases]
     index = AnatomyIndex.of(anatomies)

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import threading
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -11,6 +12,8 @@ from foredose.core.errors import ForedoseError
 
 
 def _work(pipe: Connection, job: Callable[..., object]) -> None:
+    # Ctrl-C reaches this process too, but it is for the workbench to stop it.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     if hasattr(os, "nice"):
         os.nice(10)
     try:

@@ -1,16 +1,18 @@
 """Open DICOM files, and read just enough of each to link them."""
 
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import BinaryIO
 
 from pydicom import Dataset, dcmread
 from pydicom.dataelem import RawDataElement
 from pydicom.filereader import read_partial
-from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from foredose.core.errors import CaseError
 
@@ -36,9 +38,18 @@ def reading(path: Path) -> Iterator[None]:
         raise CaseError(f"{path} is cut off or damaged ({type(error).__name__}). Export it again.") from None
 
 
+def _check_size(file: BinaryIO, start: bytes, size: int) -> None:
+    if DeflatedExplicitVRLittleEndian.encode() in start:
+        # pydicom would inflate it all at once. The file meta group states its own length.
+        file.seek(144 + int.from_bytes(start[140:144], "little"))
+        inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        while size <= MAX_FILE_BYTES and (part := file.read(2**16)):
+            size += len(inflater.decompress(part))
+    if size > MAX_FILE_BYTES:
+        raise CaseError(f"it holds more than the limit of {MAX_FILE_BYTES:,} bytes. Export a smaller grid.")
+
+
 def read_dataset(path: Path) -> Dataset:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise CaseError(f"it is larger than the limit of {MAX_FILE_BYTES:,} bytes. Export a smaller grid.")
     dataset = dcmread(path, force=True)
     for element in dataset.values():
         if isinstance(element, RawDataElement) and element.length not in (_UNDEFINED_LENGTH, len(element.value or b"")):
@@ -78,14 +89,15 @@ def read_header(path: Path) -> Header | None:
 
 # The workbench looks through a folder for every patient that it opens there.
 @lru_cache(maxsize=100_000)
-def _header(path: Path, *_version: int) -> Header | None:
+def _header(path: Path, _modified_ns: int, size: int) -> Header | None:
     with path.open("rb") as file:
-        start = file.read(132)
+        start = file.read(1024)
         # Without a preamble, a file starts with a tag of group 2 or 8.
-        if start[128:] != b"DICM" and start[:2] not in (b"\x02\x00", b"\x08\x00"):
+        if start[128:132] != b"DICM" and start[:2] not in (b"\x02\x00", b"\x08\x00"):
             if path.suffix.lower() == ".dcm":
                 raise CaseError("it is empty, cut off or not DICOM. Export it again, or remove it.")
             return None
+        _check_size(file, start, size)
         file.seek(0)
         dataset: Dataset = read_partial(file, lambda tag, *_: tag > _FRAME_OF_REFERENCE, force=True)
         modality = str(dataset.get("Modality", ""))

@@ -14,7 +14,7 @@ from foredose.core.grid import MAX_EXTENT_MM
 from foredose.formats.dicom.slabs import Slices, group_planes
 from foredose.formats.export import Roi
 
-MAX_CONTOUR_BYTES = 300_000_000
+MAX_ROIS, MAX_CONTOUR_POINTS = 1000, 10_000_000
 _GEOMETRIC_TYPE, _POINT_COUNT, _CONTOUR_DATA = 0x30060042, 0x30060046, 0x30060050
 _TILT_MM = 0.2
 
@@ -29,14 +29,16 @@ def read_rois(dataset: Dataset, path: Path, dose_frames: frozenset[str]) -> dict
     """By ROI number."""
     if "StructureSetROISequence" not in dataset or "ROIContourSequence" not in dataset:
         raise CaseError("it is cut off, or lists no contours. Export it again.")
+    if len(dataset.StructureSetROISequence) > MAX_ROIS:
+        raise CaseError(f"it has more than the limit of {MAX_ROIS:,} ROIs. Export fewer.")
     loops: dict[int, list[tuple[bytes, int]]] = defaultdict(list)
     for roi in dataset.ROIContourSequence:
         for item in roi.get("ContourSequence") or []:
             data = _raw(item, _CONTOUR_DATA)
             if _raw(item, _GEOMETRIC_TYPE).startswith(b"CLOSED") and data.count(b"\\") >= 8:
                 loops[roi.get("ReferencedROINumber")].append((data, int(_raw(item, _POINT_COUNT) or 0)))
-    if sum(len(data) for roi in loops.values() for data, _ in roi) > MAX_CONTOUR_BYTES:
-        raise CaseError(f"its contours take more than the limit of {MAX_CONTOUR_BYTES:,} bytes. Export fewer ROIs.")
+    if sum(data.count(b"\\") + 1 for roi in loops.values() for data, _ in roi) > 3 * MAX_CONTOUR_POINTS:
+        raise CaseError(f"its contours have more than the limit of {MAX_CONTOUR_POINTS:,} points. Export fewer ROIs.")
     observations = dataset.get("RTROIObservationsSequence") or []
     kinds = {item.get("ReferencedROINumber"): item.get("RTROIInterpretedType") for item in observations}
     external = {number for number, kind in kinds.items() if kind == "EXTERNAL"}

@@ -1,0 +1,36 @@
+"""Run foredose as a user's shell would, and measure it."""
+
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from tempfile import TemporaryFile
+from time import perf_counter
+
+import psutil
+
+
+def start(*arguments, **options):
+    return psutil.Popen([sys.executable, "-m", "foredose", *map(str, arguments)], text=True, **options)
+
+
+@dataclass
+class Finished:
+    status: int
+    output: str
+    seconds: float
+    peak_gb: float
+    """Of the process and its workers together."""
+
+
+def measure(*arguments):
+    with TemporaryFile("w+") as output:
+        began, peak = perf_counter(), 0
+        process = start(*arguments, stdout=output, stderr=subprocess.STDOUT)
+        while process.poll() is None:
+            with suppress(psutil.Error, subprocess.TimeoutExpired):
+                peak = max(peak, sum(p.memory_info().rss for p in (process, *process.children(recursive=True))))
+                process.wait(0.1)
+        seconds = perf_counter() - began
+        output.seek(0)
+        return Finished(process.returncode, output.read(), seconds, peak / 1e9)

@@ -1,0 +1,124 @@
+"""Each study's results as the Markdown tables of docs/validation.md."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+Result = dict[str, Any]
+
+
+def _table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines) + "\n"
+
+
+def _p(value: float | None) -> str:
+    return "-" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def _spread(values: dict[str, float], scale: float = 1, digits: int = 2) -> str:
+    return f"{scale * values['mean']:.{digits}f} ± {scale * values['sd']:.{digits}f}"
+
+
+def _test(test: Result) -> str:
+    return f"{test['difference']:+.2f} ({_p(test['p'])}; {test['better']}:{test['worse']})"
+
+
+def ensemble_2018(result: Result) -> str:
+    rows = {f"{name}, {organ}": own for name, e in result.items() for organ, own in e["organs"].items()}
+    methods = list(next(iter(rows.values()))["wrmse_pct"])
+    errors = _table(
+        ["wRMSE, %", *methods],
+        ([name, *(f"{np.mean(r['wrmse_pct'][m]):.2f}" for m in methods)] for name, r in rows.items()),
+    )
+    tests = _table(
+        ["Ensemble less", *methods[:5], "Blend less the best single"],
+        (
+            [name, *(_test(r["ensemble"][m]) for m in methods[:5]), _test(r["blend"][r["best_single"]])]
+            for name, r in rows.items()
+        ),
+    )
+    sizes = _table(
+        ["Experiment", "Usual cases", "Outliers", "Validation cases", "Ensemble drops", "Blend drops"],
+        (
+            [
+                name,
+                *map(int, e["sizes"]),
+                *(f"{usual:.1f} + {outliers:.1f}" for usual, outliers in e["dropped"].values()),
+            ]
+            for name, e in result.items()
+        ),
+    )
+    return sizes + errors + tests
+
+
+def hyperplane_2020(result: Result) -> str:
+    sizes, table_1 = result["reference_sizes"], result["table_1_gy"]
+    plans = list(next(iter(table_1.values())))
+    counts = range(1, 1 + len(result["explained"]["random"]))
+    return (
+        _table(
+            ["Distance explained, %, by directions", *counts],
+            ([kind, *(_spread(share, 100, 1) for share in shares)] for kind, shares in result["explained"].items()),
+        )
+        + _table(
+            ["Reference cases", *sizes],
+            [
+                ["Organ RMSE, %", *(f"{row['rmse_pct']:.2f}" for row in sizes.values())],
+                ["p against 35", *(_p(row["p_against_35"]) for row in sizes.values())],
+            ],
+        )
+        + _table(
+            ["Organ", "Contoured in", "Leads direction 1", "2", "3"],
+            ([organ, n, *(own.get(organ, 0) for own in result["leading"])] for organ, n in result["contoured"].items()),
+        )
+        + _table(
+            ["Plans", "Achievability RMSE, %", "p against KBP"],
+            ([name, _spread(row), _p(row["p_against_kbp"])] for name, row in result["rmse_pct"].items()),
+        )
+        + _table(["Plan", *table_1], ([plan, *(f"{row[plan]:.1f}" for row in table_1.values())] for plan in plans))
+    )
+
+
+def known_tradeoff(result: Result) -> str:
+    def column(patients: list[Result]) -> dict[str, str]:
+        def mean(figure: str) -> Any:
+            return np.mean([patient[figure] for patient in patients], axis=0)
+
+        def counted(figure: str) -> str:
+            return f"{sum(patient[figure] for patient in patients)} of {len(patients)}"
+
+        cosines = [patient["cosine"] for patient in patients]
+        misses_gy = np.abs([np.subtract(p["found_range_gy"], p["true_range_gy"]) for p in patients]).mean()
+        return {
+            "Direction 1 is the one nearest the planted tradeoff": counted("is_first"),
+            "It is called a tradeoff between organs": counted("called_a_tradeoff"),
+            "Its cosine with the planted one: mean (least)": f"{np.mean(cosines):.2f} ({min(cosines):.2f})",
+            "The three directions' cosine": f"{mean('in_plane'):.2f}",
+            "From -2 to +2 SD, left and right mean dose as planned, Gy": "{:+.1f}, {:+.1f}".format(
+                *mean("true_range_gy")
+            ),
+            "The same along direction 1, Gy": "{:+.1f}, {:+.1f}".format(*mean("found_range_gy")),
+            "Mean error of one parotid's range, Gy": f"{misses_gy:.1f}",
+            "A plan that is 1 SD out is placed at, SD": f"{mean('placed_sd_per_true_sd'):.2f}",
+        }
+
+    columns = {method: column(patients) for method, patients in result.items() if isinstance(patients, list)}
+    return _table(["", *columns], ([name, *(own[name] for own in columns.values())] for name in columns["blend"]))
+
+
+def prostate_workflow(result: Result) -> str:
+    return _table(
+        ["Trained on", "Evaluated on", "DVH score, Gy", "Organ RMSE, %", "In 90% interval", "Achievability RMSE, %"],
+        [
+            [
+                result["trained_on"],
+                result["cases"],
+                f"{result['dvh_score_gy']:.2f}",
+                f"{result['organ_rmse_pct']:.2f}",
+                f"{result['coverage']:.0%}",
+                f"{np.mean([plan['organ_rmse_pct'] for plan in result['plans']]):.2f}",
+            ]
+        ],
+    )
