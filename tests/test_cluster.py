@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -12,6 +13,7 @@ import numpy as np
 import psutil
 import pytest
 from conftest import need
+from test_docs import commands
 
 import foredose
 from foredose import ForedoseError, phantom_case
@@ -97,6 +99,15 @@ def test_commands_write_the_same_files(dask_cluster, exports, small, run, tmp_pa
     assert dask_cluster.tasks_done() == before + 3
     here, there = ({path.name: path.read_bytes() for path in (tmp_path / n).iterdir()} for n in ("here", "there"))
     assert here == there
+
+
+def test_the_manuals_commands(dask_cluster, exports, small, run, tmp_path, monkeypatch):
+    shutil.copytree(exports / "p01", tmp_path / "exports" / "p01")
+    shutil.copy(small.model, tmp_path / "clinic.model")
+    monkeypatch.chdir(tmp_path)
+    for command in commands("docs/running.md"):
+        assert run(*(dask_cluster.address if "HOST" in word else word for word in command))[0] == 0
+    assert (tmp_path / "results" / "p01.json").exists()
 
 
 def test_plans_equal_the_local_ones(dask_cluster, small, tmp_path):

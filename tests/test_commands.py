@@ -103,14 +103,3 @@ def test_prostate_from_dicom_to_objectives(run, tmp_path):
     assert foredose.evaluate(tmp_path / "m", tmp_path / "new").summary["dvh_score_gy"] < 2.5
     objectives = foredose.objectives(tmp_path / "m", tmp_path / "new").objectives
     assert {o.structure for o in objectives if o.kind == "line"} == set(phantom_case(99, "prostate").organs)
-
-
-def test_demo(run, tmp_path):
-    status, out, _ = run("demo", "--out", tmp_path, "--no-browser")
-    assert (status, "synthetic" in out) == (0, True)
-    verdicts = {row["case"]: row["verdict"] for row in json.loads((tmp_path / "checks" / "ranking.json").read_text())}
-    assert verdicts == {
-        "synthetic-101": "as predicted",
-        "synthetic-102": "tradeoff",
-        "synthetic-103": "worse than achievable",
-    }

@@ -343,3 +343,14 @@ def test_the_writers_orientations_are_those_of_real_exports(shared):
     for position, orientation in ORIENTATIONS.items():
         path = shared / "dicom" / "orientation" / "header-only" / f"RD.DICOMORIENT.Dose_{position}_empty.dcm"
         assert tuple(pydicom.dcmread(path, force=True).ImageOrientationPatient) == orientation
+
+
+def test_patients_who_share_every_uid_and_a_plan_file_stay_apart(tmp_path):
+    foredose.write_dicom(foredose.phantom_case(1), tmp_path / "a")
+    for name in "bc":
+        dataset = pydicom.dcmread(shutil.copytree(tmp_path / "a", tmp_path / name) / "RS.dcm")
+        dataset.StructureSetLabel = name
+        dataset.save_as(tmp_path / name / "RS.dcm")
+    shutil.copytree(tmp_path / "c", tmp_path / "copy of c")
+    cases = foredose.read_cases(tmp_path, with_dose=False)
+    assert [(case.label, case.prescriptions_gy["PTV_High"]) for case in cases] == [("a", 70), ("b", 70), ("c", 70)]

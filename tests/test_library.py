@@ -10,6 +10,7 @@ from exports import box, patient
 
 import foredose
 from foredose import ForedoseError, Library, phantom_case
+from foredose.anatomy import examples
 from foredose.formats.matching import Answer
 
 
@@ -88,3 +89,21 @@ def test_foreign_newer_and_missing_files_are_refused_unharmed(own_library, tmp_p
 def test_a_library_keeps_its_site(own_library):
     with pytest.raises(ForedoseError, match="protocol prostate lacks"):
         foredose.import_cases(phantom_case(1, "prostate"), own_library, protocol="prostate")
+
+
+def test_adding_cases_computes_features_for_those_alone(exports, small, tmp_path, monkeypatch):
+    library, described, describe = shutil.copy(small.library, tmp_path / "l.db"), [], examples.describe
+    monkeypatch.setattr(examples, "describe", lambda case, *rest: described.append(case.label) or describe(case, *rest))
+    foredose.write_dicom(foredose.phantom_case(70), tmp_path / "p70")
+    summary = foredose.import_cases([exports, tmp_path / "p70"], library, tags=["all"])
+    assert foredose.train(library, method="ridge", tags=["all"]).model.case_count == 13
+    assert (described, len(summary.unchanged)) == (["p70"], 12)
+
+
+def test_score_agrees_with_evaluate_and_holds_training_patients_out(exports, small):
+    (misses,) = foredose.score({"blend": small.model}, small.library, ["p03"]).values()
+    evaluated = {row.structure: row for row in foredose.evaluate(small.model, exports / "p03").comparisons}
+    for miss in misses:
+        if not miss.is_target:
+            assert miss.scored_errors_gy == pytest.approx(evaluated[miss.structure].scored_errors_gy, abs=0.1)
+    assert {miss.structure for miss in misses} == evaluated.keys()

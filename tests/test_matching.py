@@ -1,4 +1,5 @@
 import csv
+import io
 
 import numpy as np
 import openpyxl
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 import foredose
 from foredose import ForedoseError
+from foredose.formats.csv_cells import csv_text, without_apostrophes
 from foredose.formats.matching import Answer
 from foredose.formats.names import NameReader, dose_in_name_gy
 from foredose.formats.prescriptions import parse_dose_gy
@@ -174,6 +176,15 @@ def test_one_patients_swapped_sides_are_not_remembered(tmp_path):
     sheet = {"p": {"Parotid_L": Answer("Parotid_R"), "Parotid_R": Answer("Parotid_L")}}
     assert foredose.import_cases(folder, tmp_path / "a.db", protocol=PROTOCOL, sheet=sheet).added == ["p"]
     assert foredose.Library(tmp_path / "a.db").protocol.corrections == {}
+
+
+@given(st.text("=+-@';,\t\n\" a1", max_size=8))
+def test_no_cell_starts_a_formula_whatever_the_separator(cell):
+    text = csv_text([["x", cell]])
+    for separator in ",;\t":
+        rows = csv.reader(io.StringIO(text), delimiter=separator)
+        assert not any(part.lstrip().startswith(tuple("=+-@")) for row in rows for part in row)
+    assert without_apostrophes(next(csv.reader(io.StringIO(text)))[1]) == cell
 
 
 def test_a_csv_sheet_holds_no_formula_and_reads_back(tmp_path):

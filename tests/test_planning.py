@@ -131,6 +131,25 @@ def test_a_limit_holds_after_normalisation_and_a_shortfall_is_named(real_engine,
     assert any("parotid mean falls short by" in shortfall for shortfall in beyond.shortfalls)
 
 
+def test_planning_from_goals_follows_the_priorities(real_engine, model):
+    planner, protocol = foredose.Planner(CASE, **QUICK), model.protocol
+    coverage = [(name, goal, 30) for name in CASE.prescriptions_gy for goal in ("D100%[%] >= 100", "Max[%] <= 125")]
+    plans = planner.from_goals([[*coverage, ("Parotid_L", "Mean <= 5", p)] for p in (0.5, 5)], normalise_d95=True)
+    weak, strong, conformal = (foredose.read_delivered(c, protocol).metrics for c in (*plans, planner.open_fields()))
+    assert [plan["PTV_High"]["D95%[Gy]"] for plan in (weak, strong, conformal)] == pytest.approx([70] * 3, abs=0.01)
+    assert strong["Parotid_L"]["Mean[Gy]"] + 5 < weak["Parotid_L"]["Mean[Gy]"] < conformal["Parotid_L"]["Mean[Gy]"]
+    for goals, words in (([("Liver", "Mean <= 5", 1)], "no Liver"), ([("Larynx", "Mean <= 5", 1)], "no goal asks")):
+        with pytest.raises(ForedoseError, match=words):
+            planner.from_goals([goals])
+    with pytest.raises(ForedoseError, match="a prediction is for synthetic-201"):
+        planner.verify({"wrong": foredose.predict(model, phantom_case(201))[0]})
+
+
+def test_a_target_at_the_edge_of_the_body_keeps_every_beamlet_on_the_grid(real_engine):
+    setup = make_setup(replace(CASE, body=CASE.structures["PTV_Low"].region), beamlet_mm=20, grid_mm=None)
+    assert engine.calculate_beam(setup, 40).scales.min() > 0
+
+
 def test_the_cache_keeps_to_its_cap_and_survives_damage(real_engine, tmp_path, monkeypatch):
     monkeypatch.setenv("FOREDOSE_CACHE", str(tmp_path))
     monkeypatch.setattr(cache, "calculate_beam", lambda *_: toy()[1].beams[0])

@@ -122,3 +122,11 @@ def test_robust_fits_recover_planted_coefficients():
     assert median_regression(x, y, penalty=0.01, typical_error=0.1) == pytest.approx([1, 2], abs=0.02)
     sizes = np.exp(x @ [-3, 0.5]) * random.exponential(size=4000)
     assert scale_regression(x, sizes, penalty=1) == pytest.approx([-3, 0.5], abs=0.05)
+
+
+def test_a_feature_given_twice_shares_its_slope():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(30, 4))
+    y = x @ [[2], [0], [-1], [0.5]] + random.normal(size=(30, 1))
+    once, twice = (fit_learners(features, y, ["lasso"])[0, 0] for features in (x, np.c_[x, x[:, 0]]))
+    assert twice[:-1] + np.eye(5)[1] * twice[-1] == pytest.approx(once, abs=1e-5)

@@ -17,7 +17,8 @@ from foredose.models.model import Model
 from foredose.models.storage import ModelLike, as_model
 from foredose.planning.engine import engine_name
 from foredose.planning.exporters import exporter
-from foredose.planning.objectives import ObjectiveSet, make_objectives
+from foredose.planning.from_prediction import make_objectives
+from foredose.planning.objectives import ObjectiveSet
 from foredose.planning.planner import Planner
 from foredose.planning.verification import VerificationPlan
 from foredose.reports.pages import plan_page

@@ -13,7 +13,7 @@ from foredose.core.batch import Progress, Skipped, for_each_case, no_progress
 from foredose.core.errors import ForedoseError
 from foredose.core.files import json_text, write_json, write_text
 from foredose.evaluation.check import PlanCheck, check_plan
-from foredose.formats.sheet import csv_text
+from foredose.formats.csv_cells import csv_text
 from foredose.models.model import Model
 from foredose.models.storage import ModelLike, as_model
 from foredose.reports.pages import patient_page, ranking_page

@@ -80,8 +80,7 @@ def with_choices(
     if by_label and origins and labels.isdisjoint(by_label) and not may_differ:
         raise ForedoseError(
             f"The sheet lists none of these cases: it has {min(by_label)!r}, and here is {origins[0].label!r}. "
-            "Use the sheet "
-            "that a dry run wrote for these folders."
+            "Use the sheet that a dry run wrote for these folders."
         )
     return [Pending(origin, protocol, Choices(by_label.get(key(origin.label), {}), given_gy)) for origin in origins]
 

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from foredose import __version__
-from foredose.cli import library, models, planning, plans
+from foredose.cli import library, measuring, planning, predicting, training, workbench
 from foredose.core.errors import ForedoseError
 
 app = typer.Typer(
@@ -18,13 +18,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(models.demo)
-app.command("import")(library.import_cases)
-for _command in (library.cases, plans.dvh, models.train, models.predict, models.check, models.evaluate):
-    app.command()(_command)
-app.command()(planning.objectives)
-app.command()(planning.plan)
-app.command()(models.serve)
+for _command in (
+    *(workbench.demo, library.import_cases, library.cases, measuring.dvh, training.train, training.evaluate),
+    *(predicting.predict, predicting.check, planning.objectives, planning.plan, workbench.serve),
+):
+    app.command(_command.__name__.removesuffix("_cases"))(_command)
 
 
 def _show_version(wanted: bool) -> None:
@@ -48,7 +46,7 @@ def main() -> None:
     except ForedoseError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:
-        sys.exit(
-            f"Error: {error.filename or 'a file'}: {error.strerror or error}. Check the path, "
-            "its permissions and the free space."
-        )
+        cause = f"{error.filename or 'a file'}: {error.strerror or error}"
+        sys.exit(f"Error: {cause}. Check the path, its permissions and the free space.")
+    except MemoryError:
+        sys.exit("Error: there is not enough free memory. Close other programs, or use fewer cases.")

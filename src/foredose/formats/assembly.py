@@ -62,8 +62,7 @@ def assemble(source: Source, export: Export, matches: list[Match]) -> Case:
     if unknown := [repr(match.roi.name) for match in matches if match.is_unknown_organ]:
         notes.append(
             f"Left out as not in the protocol: {', '.join(unknown)}. To use an organ, name it in the sheet, "
-            "or add it to "
-            "the protocol and train again."
+            "or add it to the protocol and train again."
         )
     structures = {}
     for name in dict.fromkeys(match.structure for match in used):

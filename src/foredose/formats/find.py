@@ -55,12 +55,15 @@ def _walk(roots: list[Path]) -> tuple[list[Path], list[Path], list[Skipped]]:
         else:
             for name, children, file_names in os.walk(os.path.abspath(root), onerror=unreadable, followlinks=True):  # noqa: PTH100
                 folder = Path(name)
-                children[:] = [] if folder.resolve() in seen else sorted(children)
-                if folder.resolve() not in seen and is_patient_folder(file_names):
+                # Links can lead to a folder twice, or in a circle.
+                if (real := folder.resolve()) in seen:
+                    children.clear()
+                elif is_patient_folder(file_names):
                     patient_folders.append(folder)
-                elif folder.resolve() not in seen:
+                else:
                     files += [folder / file for file in sorted(file_names) if not file.startswith("._")]
-                seen.add(folder.resolve())
+                children.sort()
+                seen.add(real)
     return patient_folders, list(dict.fromkeys(files)), skipped
 
 

@@ -150,8 +150,7 @@ def _refuse_unused(given_gy: dict[str, float], targets: list[Match], top: str) -
         if wanted_gy not in (None, match.prescription_gy) and match.prescription_source in ("plan", "name"):
             match.question = (
                 f"{match.roi.name!r} is {match.prescription_gy:g} Gy by its {match.prescription_source}. "
-                "To change that, "
-                f"use --prescription '{match.roi.name}={wanted_gy:g}Gy'."
+                f"To change that, use --prescription '{match.roi.name}={wanted_gy:g}Gy'."
             )
 
 

@@ -15,25 +15,9 @@ _SIDES = dict.fromkeys(
 _FILLERS = {"gland", "glnd", "gl", "glandula", "oar"}
 _BODIES = {"external", "body", "patient", "outercontour", "bodyoutline", "koerper", "korper", "aussenkontur"}
 _HELPERS = {
-    *(
-        "z",
-        "zz",
-        "x",
-        "opt",
-        "opti",
-        "optim",
-        "push",
-        "eval",
-        "dvh",
-        "ring",
-        "shell",
-        "crop",
-        "cropped",
-        "minus",
-        "sub",
-    ),
+    *("z", "zz", "x", "opt", "opti", "optim", "push", "eval", "dvh", "ring", "shell", "crop", "cropped", "minus"),
     *("prv", "avoid", "help", "helper", "hot", "cold", "overlap", "ovl", "old", "test", "mm", "cm", "only", "exp"),
-    *("total", "all", "sum", "combined", "union", "dose", "wall", "cb"),
+    *("total", "all", "sum", "combined", "union", "dose", "wall", "cb", "sub"),
 }
 _TARGET_WORDS = {
     *("ptv", "ptvp", "ptvn", "p", "n", "h", "hn", "gy", "cgy", "c", "fx", "boost", "primary", "elective", "risk"),

@@ -4,7 +4,6 @@ import csv
 import io
 import re
 import zipfile
-from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass
 from itertools import islice
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 from foredose.core.errors import ForedoseError
 from foredose.core.files import replacing
 from foredose.core.protocol import Protocol
+from foredose.formats.csv_cells import csv_text, without_apostrophes
 from foredose.formats.matching import UNDECIDED, Answer
 from foredose.formats.names import key
 from foredose.formats.prescriptions import parse_dose_gy
@@ -19,7 +19,6 @@ from foredose.formats.prescriptions import parse_dose_gy
 COLUMNS = ("case", "roi", "structure", "prescription_gy", "prescription_source", "note")
 MAX_SHEET_BYTES = 200_000_000
 _EXCEL_ROWS = 2**20
-_FORMULA_START = tuple("=+-@\t\r'")
 
 
 @dataclass(frozen=True)
@@ -30,16 +29,6 @@ class Row:
     prescription_gy: float | None = None
     prescription_source: str = ""
     note: str = ""
-
-
-def csv_text(rows: Iterable[Sequence[object]]) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_START) else cell for cell in row]
-        for row in rows
-    )
-    return text.getvalue()
 
 
 def write_sheet(path: Path, rows: list[Row], protocol: Protocol) -> None:
@@ -128,7 +117,7 @@ def _cells(path: Path) -> list[list[str]]:
         rows = csv.reader(
             io.StringIO(text), delimiter=(header[1] or header[2]) if header else ",", skipinitialspace=True, strict=True
         )
-        return [[cell.strip().removeprefix("'") for cell in row] for row in rows]
+        return [[without_apostrophes(cell.strip()) for cell in row] for row in rows]
     except UnicodeError:
         raise ForedoseError(f"{path} is not UTF-8 text. In Excel, save it as 'CSV UTF-8' or as .xlsx.") from None
     except (OSError, csv.Error) as error:

@@ -11,7 +11,7 @@ from string import Template
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from foredose.core.errors import CaseError, ForedoseError
-from foredose.formats.sheet import csv_text
+from foredose.formats.csv_cells import csv_text
 from foredose.planning.objectives import ObjectiveSet
 
 _NIL = {"xsi:nil": "true"}

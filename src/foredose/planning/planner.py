@@ -10,9 +10,11 @@ from threadpoolctl import threadpool_limits
 from foredose.core.arrays import Floats
 from foredose.core.batch import Progress, no_progress
 from foredose.core.case import Case, Image
+from foredose.core.errors import ForedoseError
 from foredose.dosimetry.histogram import structure_dvhs
 from foredose.planning.engine import engine_name
-from foredose.planning.objectives import WeightedGoal, goal_objectives, make_objectives
+from foredose.planning.from_prediction import make_objectives
+from foredose.planning.objectives import WeightedGoal, goal_objectives
 from foredose.planning.problem import Aim, optimise
 from foredose.planning.setup import fitting_setup
 from foredose.planning.verification import VerificationPlan
@@ -51,12 +53,16 @@ class Planner:
 
     def _optimise(self, aims: Sequence[Aim], normalise: bool) -> tuple[Floats, list[Image]]:
         """The plans are optimised together: up to 16 cost little more than two."""
+        if not aims:
+            raise ForedoseError("There is nothing to plan. Give at least one prediction or list of goals.")
         with threadpool_limits(1):
             fluence, dose_gy = optimise(self.case, self._setup, self._matrix, aims, self._progress, normalise=normalise)
         return fluence, [self._setup.image(own_gy, self.case) for own_gy in dose_gy.T]
 
     def verify(self, predictions: Mapping[str, Prediction]) -> list[VerificationPlan]:
         """A plan for each of these predictions for the case, by name."""
+        if other := next((p.case for p in predictions.values() if p.case != self.case.label), None):
+            raise ForedoseError(f"This planner is for {self.case.label}, but a prediction is for {other}.")
         sets = [make_objectives(prediction) for prediction in predictions.values()]
         normalise = any(prediction.model.protocol.normalise_d95 for prediction in predictions.values())
         fluence, doses = self._optimise([Aim(s.objectives, s.normal_tissue_priority) for s in sets], normalise)

@@ -1,7 +1,5 @@
 """What one launch of the workbench works on."""
 
-import json
-import os
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -11,13 +9,14 @@ from pathlib import Path
 from foredose.api.reading import pending_cases
 from foredose.core.case import Case
 from foredose.core.errors import CaseError, ForedoseError
-from foredose.core.files import write_json
 from foredose.evaluation.delivered import Delivered, read_delivered
 from foredose.library.store import Library
 from foredose.models.model import Model
 from foredose.models.storage import load_model
 from foredose.tradeoffs.prediction import Prediction, predict_case
+from foredose.web.folders import below
 from foredose.web.jobs import Job
+from foredose.web.saved_options import SavedOptions
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +41,7 @@ class Bench:
         """The last of each kind."""
         self.reviewed: dict[str, str] = {}
         """The import form that the last review was made with."""
+        self.options = SavedOptions(Path(f"{self.model_path}.options.json"))
         self._lock = threading.Lock()
         self._model = lru_cache(maxsize=1)(lambda _: load_model(self.model_path))
         self._opened = lru_cache(maxsize=4)(self._open)
@@ -57,23 +57,7 @@ class Bench:
         return self._model(self.model_path.stat().st_mtime_ns)
 
     def allowed(self, folder: str) -> Path:
-        """A folder below those named at launch, with no link that leads out of them."""
-        refusal = ForedoseError(
-            f"{folder!r} is not in a folder that the workbench may read. Start it with --folder DIR."
-        )
-        # Judged by its text first, so that no other place, such as a network share, is even looked at.
-        if not any(Path(os.path.normpath(folder)).is_relative_to(root) for root in self.folders):
-            raise refusal
-        path, seen = Path(folder).resolve(), set()
-        waiting = [path]
-        while waiting:
-            place = waiting.pop().resolve()
-            if not any(place.is_relative_to(root) for root in self.folders):
-                raise refusal
-            if place not in seen and place.is_dir():
-                seen.add(place)
-                waiting += [Path(entry) for entry in os.scandir(place) if entry.is_symlink() or entry.is_dir()]
-        return path
+        return below(self.folders, folder)
 
     @property
     def running(self) -> Job | None:
@@ -109,29 +93,3 @@ class Bench:
         if not (chosen := next((case for case in pending if case.label == label), None)):
             raise CaseError(f"{folder} has no case {label}. Choose it again on the Patients page.")
         return chosen.read(with_dose=True, with_ct=True, needs_dose=False)
-
-    def _all_options(self) -> dict[str, dict[str, list[float]]]:
-        path = Path(f"{self.model_path}.options.json")
-        try:
-            return dict(json.loads(path.read_bytes())) if path.exists() else {}
-        except (ValueError, TypeError):
-            raise ForedoseError(
-                f"{path}, which holds the saved options, is damaged. Restore it or delete it."
-            ) from None
-
-    def options(self, opened: Opened) -> dict[str, list[float]]:
-        """Saved positions, by name."""
-        return self._all_options().get(opened.key, {})
-
-    def save_option(self, opened: Opened, name: str, position: list[float] | None) -> None:
-        """No position deletes it."""
-        with self._lock:
-            options = self._all_options()
-            own = options.setdefault(opened.key, {})
-            if position is None:
-                own.pop(name, None)
-            elif name in own:
-                raise ForedoseError(f"There is already an option {name!r}. Choose another name, or delete that one.")
-            else:
-                own[name] = position
-            write_json(Path(f"{self.model_path}.options.json"), options)

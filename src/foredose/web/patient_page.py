@@ -12,7 +12,7 @@ from foredose.core.errors import ForedoseError
 from foredose.core.grid import enclosing_box
 from foredose.formats.find import find_cases
 from foredose.planning.exporters import EXPORTERS, SUFFIXES, exporter
-from foredose.planning.objectives import make_objectives
+from foredose.planning.from_prediction import make_objectives
 from foredose.reports.pages import patient_page, protocol_pens
 from foredose.reports.slices import axial_slice
 from foredose.tradeoffs.prediction import Prediction
@@ -70,7 +70,7 @@ def page(
     opened = bench.open(case, folder, prescribed, afresh=True)
     low_mm, high_mm = enclosing_box(s.region.grid.box_mm for s in opened.case.structures.values())[:, 0]
     boost = next(iter(opened.case.dose_levels.values())).grid
-    options = {name: opened.prediction.at(position) for name, position in bench.options(opened).items()}
+    options = {name: opened.prediction.at(position) for name, position in bench.options.of(opened.key).items()}
     z_mm = (int(np.ceil(low_mm)), round(boost.box_mm[:, 0].mean()), int(np.floor(high_mm)))
     return _Asked(bench, case, folder, prescribed, at, model).render(
         "workbench.html", options=options, z_mm=z_mm, formats=list(EXPORTERS)
@@ -101,9 +101,9 @@ def steer_to(asked: Asked, form: Form) -> dict[str, Any]:
 @router.post("/patient/options")
 def change_options(asked: Asked, form: Form) -> None:
     if form.get("delete"):
-        asked.bench.save_option(asked.opened, field(form, "delete"), None)
+        asked.bench.options.save(asked.opened.key, field(form, "delete"), None)
     elif name := field(form, "name")[:60].strip():
-        asked.bench.save_option(asked.opened, name, asked.prediction.position.tolist())
+        asked.bench.options.save(asked.opened.key, name, asked.prediction.position.tolist())
     else:
         raise ForedoseError("Give the option a name first.")
 

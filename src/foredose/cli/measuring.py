@@ -44,7 +44,7 @@ def dvh(
     if as_json:
         print(json.dumps([plan.to_json(curves=curves) for plan in plans], indent=None if curves else 1))
     elif as_csv:
-        from foredose.formats.sheet import csv_text
+        from foredose.formats.csv_cells import csv_text
 
         rounded = ([round(cell, 4) if isinstance(cell, float) else cell for cell in row] for row in rows)
         print(csv_text([["case", "roi", "volume_cc", *metrics], *rounded]), end="")

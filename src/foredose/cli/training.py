@@ -1,4 +1,4 @@
-"""The commands that make and use a model."""
+"""The commands that make a model and measure it."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -8,45 +8,10 @@ import typer
 
 import foredose
 from foredose.cli import options
-from foredose.cli.output import count, finish, progress, table, tell
+from foredose.cli.output import count, finish, progress, table
 
 if TYPE_CHECKING:
     from foredose.evaluation.commissioning import Commissioning
-
-
-def demo(
-    out: options.OutFolder = Path("foredose-demo"),
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Write the reports and exit.")] = False,
-) -> None:
-    """Train and predict on synthetic phantoms. Needs no data."""
-    with progress() as show:
-        made = foredose.demo(out, progress=show)
-    print("Everything here is synthetic.")
-    table(
-        ["What", "Where"],
-        [
-            ["A prediction", str(made.report)],
-            ["The model's report", str(made.commissioning)],
-            ["Checked plans", str(made.ranking)],
-        ],
-    )
-    if not no_browser:
-        foredose.serve(made.library, made.model, folders=[made.patients])
-
-
-def serve(
-    library: options.Library = Path("foredose.db"),
-    model: Annotated[
-        Path | None, typer.Option(metavar="MODEL", help="By default the library's name with .model.")
-    ] = None,
-    folder: Annotated[
-        list[Path] | None, typer.Option(metavar="DIR", help="Where it may read patients. Repeatable.")
-    ] = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="By default any free one.", show_default=False)] = 0,
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
-) -> None:
-    """Open the workbench in the browser."""
-    foredose.serve(library, model, folders=folder or (), port=port, browser=not no_browser)
 
 
 def _method(name: str) -> str:
@@ -143,78 +108,6 @@ def _print_accuracy(result: "Commissioning") -> None:
     how = f"Cross-validated on {cases}" if result.is_cross_validated else f"On {cases}"
     rmse = "" if summary["organ_rmse_pct"] is None else f", organ DVH RMSE {summary['organ_rmse_pct']:.1f}%"
     print(f"{how}: DVH score {summary['dvh_score_gy']:.2f} Gy{rmse}.")
-
-
-def predict(
-    model: options.Model,
-    cases: options.Cases,
-    out: options.OutFolder,
-    at: options.At = "",
-    goal: Annotated[
-        list[str] | None,
-        typer.Option(metavar="WHAT=VALUE", help="Steer to such as 'left parotid mean=24'. Repeatable."),
-    ] = None,
-    lock: Annotated[
-        list[str] | None, typer.Option(metavar="WHAT", help="Hold such as 'PTV_High D95%' while steering. Repeatable.")
-    ] = None,
-    no_report: options.NoReport = False,
-    sheet: options.Sheet = None,
-    prescription: options.Prescriptions = None,
-    scheduler: options.Scheduler = None,
-) -> None:
-    """Predict DVHs and tradeoffs from contours. Never reads dose."""
-    position, given = options.position(at), options.prescriptions(prescription)
-    with foredose.cluster(scheduler), progress() as show:
-        predictions = foredose.predict(
-            model,
-            cases,
-            out,
-            at=position,
-            goals=options.goals(goal),
-            locks=lock or (),
-            report=not no_report,
-            sheet=sheet,
-            prescriptions=given,
-            progress=show,
-        )
-    for prediction in predictions:
-        for warning in prediction.warnings:
-            tell(f"{prediction.case}: {warning}")
-        if prediction.steering:
-            print(f"{prediction.case}: {prediction.steering.summary} --at {','.join(map(str, prediction.position))}")
-    print(f"Wrote {count(len(predictions), 'prediction')} to {out}")
-    finish(predictions.skipped)
-
-
-def check(
-    model: options.Model,
-    cases: options.Cases,
-    out: options.OutFolder,
-    no_report: options.NoReport = False,
-    sheet: options.Sheet = None,
-    prescription: options.Prescriptions = None,
-    sum_phases: options.SumPhases = False,
-    scheduler: options.Scheduler = None,
-) -> None:
-    """Judge finished plans against what was achievable, and rank them."""
-    given = options.prescriptions(prescription)
-    with foredose.cluster(scheduler), progress() as show:
-        plans = foredose.check(
-            model,
-            cases,
-            out,
-            report=not no_report,
-            sheet=sheet,
-            prescriptions=given,
-            sum_phases=sum_phases,
-            progress=show,
-        )
-    table(
-        ["Case", "Verdict", "Organ dose [%]", "Warnings", "Against the prediction"],
-        [[plan.case, plan.verdict, round(plan.excess_pct), len(plan.warnings), plan.summary] for plan in plans],
-    )
-    print(f"{sum(plan.flagged for plan in plans)} of {count(len(plans), 'plan')} flagged. See {out / 'ranking.html'}")
-    finish(plans.skipped)
 
 
 def evaluate(

@@ -1,0 +1,81 @@
+"""The commands that predict new patients and check finished plans."""
+
+from typing import Annotated
+
+import typer
+
+import foredose
+from foredose.cli import options
+from foredose.cli.output import count, finish, progress, table, tell
+
+
+def predict(
+    model: options.Model,
+    cases: options.Cases,
+    out: options.OutFolder,
+    at: options.At = "",
+    goal: Annotated[
+        list[str] | None,
+        typer.Option(metavar="WHAT=VALUE", help="Steer to such as 'left parotid mean=24'. Repeatable."),
+    ] = None,
+    lock: Annotated[
+        list[str] | None, typer.Option(metavar="WHAT", help="Hold such as 'PTV_High D95%' while steering. Repeatable.")
+    ] = None,
+    no_report: options.NoReport = False,
+    sheet: options.Sheet = None,
+    prescription: options.Prescriptions = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Predict DVHs and tradeoffs from contours. Never reads dose."""
+    position, given = options.position(at), options.prescriptions(prescription)
+    with foredose.cluster(scheduler), progress() as show:
+        predictions = foredose.predict(
+            model,
+            cases,
+            out,
+            at=position,
+            goals=options.goals(goal),
+            locks=lock or (),
+            report=not no_report,
+            sheet=sheet,
+            prescriptions=given,
+            progress=show,
+        )
+    for prediction in predictions:
+        for warning in prediction.warnings:
+            tell(f"{prediction.case}: {warning}")
+        if prediction.steering:
+            print(f"{prediction.case}: {prediction.steering.summary} --at {','.join(map(str, prediction.position))}")
+    print(f"Wrote {count(len(predictions), 'prediction')} to {out}")
+    finish(predictions.skipped)
+
+
+def check(
+    model: options.Model,
+    cases: options.Cases,
+    out: options.OutFolder,
+    no_report: options.NoReport = False,
+    sheet: options.Sheet = None,
+    prescription: options.Prescriptions = None,
+    sum_phases: options.SumPhases = False,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Judge finished plans against what was achievable, and rank them."""
+    given = options.prescriptions(prescription)
+    with foredose.cluster(scheduler), progress() as show:
+        plans = foredose.check(
+            model,
+            cases,
+            out,
+            report=not no_report,
+            sheet=sheet,
+            prescriptions=given,
+            sum_phases=sum_phases,
+            progress=show,
+        )
+    table(
+        ["Case", "Verdict", "Organ dose [%]", "Warnings", "Against the prediction"],
+        [[plan.case, plan.verdict, round(plan.excess_pct), len(plan.warnings), plan.summary] for plan in plans],
+    )
+    print(f"{sum(plan.flagged for plan in plans)} of {count(len(plans), 'plan')} flagged. See {out / 'ranking.html'}")
+    finish(plans.skipped)
