@@ -7,7 +7,7 @@ demo: .venv/.core
 	$(BIN)/foredose demo
 
 test: .venv/.all
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/.all
 	$(BIN)/ruff check .

@@ -1,8 +1,7 @@
 """The 2020 paper's validation on OpenKBP, with its localized model and its hyperplane of organs alone."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,32 +9,14 @@ import numpy as np
 from scipy import stats
 
 import foredose
-from foredose import Hyperplane, fit_hyperplane
+from foredose import fit_hyperplane
 from studies import cohorts
+from studies.explained import MOST_DIRECTIONS, Curves, DvhScores, explained, explained_by_directions
 from studies.runs import Run
 
-MOST_DIRECTIONS = 6
 # More than there are cases, so that the "localized" model is fitted to all of them.
 ALL_CASES = 1000
-_RANDOM_PLANES = 20
 _TABLE_METRICS = {"SpinalCord": "Max[Gy]", "Brainstem": "Max[Gy]", "Bone_Mandible": "D1cc[Gy]"}
-
-
-def explained(plane: Hyperplane, departure_gy: Mapping[str, Any]) -> float:
-    """The paper's measure: the share of the Euclidean distance from the prediction that the hyperplane removes."""
-    position = plane.project(departure_gy)
-    left_gy = {name: gy - plane.shift_gy(name, position) for name, gy in departure_gy.items()}
-    return 1 - plane.length_gy(left_gy) / plane.length_gy(departure_gy)
-
-
-def _random_plane(everything: Hyperplane, directions: int, random: np.random.Generator) -> Hyperplane:
-    """Uniformly turned within the space of three scores for each organ."""
-    steps_gy = everything.steps_gy
-    lengths_gy = [
-        everything.length_gy({n: s[d] for n, s in steps_gy.items()}) for d in range(len(everything.explained))
-    ]
-    mixes = random.normal(size=(directions, len(lengths_gy))) / lengths_gy
-    return replace(everything, steps_gy={name: mixes @ steps for name, steps in steps_gy.items()})
 
 
 def _model_path(run: Run, size: int) -> Path:
@@ -52,32 +33,38 @@ def _cross_validate(run: Run, size: int) -> dict[str, Any]:
     return {case: float(np.mean(values)) for case, values in by_case.items()}
 
 
-def _directions(run: Run, patient: str) -> dict[str, Any]:
+def _delivered(run: Run, label: str) -> dict[str, list[float]]:
+    library = foredose.Library(run.work / "openkbp-train.db")
+    return {
+        n: gy.tolist() for n, gy in foredose.read_delivered(library.load(label), library.protocol).curves_gy.items()
+    }
+
+
+def _directions(past_gy: dict[int, Curves], run: Run, patient: str) -> dict[str, Any]:
     (case,) = foredose.read_cases(run.openkbp / "validation-pats" / patient)
     local, everyone = (foredose.predict(_model_path(run, size), case)[0] for size in (35, ALL_CASES))
     delivered_gy = foredose.read_delivered(case, local.model.protocol).curves_gy
-    residuals_gy, random = local.residuals_gy(), np.random.default_rng([run.seed, int(patient[3:])])
     organs = [name for name in local.hyperplane.steps_gy if name in case.organs and name in delivered_gy]
     departure_gy = {name: delivered_gy[name] - local.centre_gy[name] for name in organs}
-    everything = fit_hyperplane(residuals_gy, organs, 3 * len(organs))
-    shares: dict[str, list[float]] = {"reference set": [], "held out": [], "global": [], "random": []}
-    for count in range(1, MOST_DIRECTIONS + 1):
-        plane = fit_hyperplane(residuals_gy, organs, count)
-        within = [explained(plane, own) for own in residuals_gy if plane.length_gy(own)]
-        by_chance = [explained(_random_plane(everything, count, random), departure_gy) for _ in range(_RANDOM_PLANES)]
-        shares["reference set"].append(float(np.mean(within)))
-        shares["held out"].append(explained(plane, departure_gy))
-        shares["global"].append(explained(fit_hyperplane(everyone.residuals_gy(), organs, count), departure_gy))
-        shares["random"].append(float(np.mean(by_chance)))
-    paper = local.on(plane := fit_hyperplane(residuals_gy, organs))
-    sizes_gy = [{name: plane.length_gy({name: steps[d]}) for name, steps in plane.steps_gy.items()} for d in range(3)]
-    leading = [sorted(sizes, key=sizes.__getitem__)[-2:] for sizes in sizes_gy]
-    means_gy = [{n: paper.at(axis).dvhs[n].mean_gy - paper.dvhs[n].mean_gy for n in organs} for axis in np.eye(3)]
+    near, every = (
+        [(past_gy[past.number], own) for past, own in zip(p.similar_cases, p.residuals_gy(), strict=True)]
+        for p in (local, everyone)
+    )
+    scores = DvhScores([curves for curves, _ in near], organs, local.dvhs[organs[0]].volume_pct)
+    random = np.random.default_rng([run.seed, int(patient[3:])])
+    references, others = ([scores.residual(*pair) for pair in pairs] for pairs in (near, every))
+    shares = explained_by_directions(references, others, scores.residual(delivered_gy, departure_gy), random)
+
+    plane = fit_hyperplane(references, organs)
+    sizes = [{name: plane.length_gy({name: steps[d]}) for name, steps in plane.steps_gy.items()} for d in range(3)]
+    leading = [sorted(own, key=own.__getitem__)[-2:] for own in sizes]
+    means = [[scores.mean_change(n, plane.steps_gy[n][d]) for n in two] for d, two in enumerate(leading)]
     return {
         "explained": shares,
+        "explained_in_dose": explained(fit_hyperplane(local.residuals_gy(), organs), departure_gy),
         "organs": organs,
         "leading": leading,
-        "opposed": [bool(np.prod([gy[name] for name in two]) < 0) for two, gy in zip(leading, means_gy, strict=True)],
+        "opposed": [bool(np.prod(two) < 0) for two in means],
     }
 
 
@@ -137,13 +124,15 @@ def _achievability(patients: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def main(run: Run) -> None:
-    cohorts.openkbp(run, "train")
+    stored = foredose.cases(cohorts.openkbp(run, "train"))
+    delivered = run.pieces("delivered", _delivered, [case.label for case in stored])
+    past_gy = {c.number: {n: np.array(gy) for n, gy in own.items()} for c, own in zip(stored, delivered, strict=True)}
     sizes = run.size([10, 15, 20, 25, 35, 50, 75, 100, ALL_CASES], [35, ALL_CASES])
     by_size = dict(zip(sizes, run.pieces(f"sizes-seed{run.seed}", _cross_validate, sizes), strict=True))
     rmses = {size: [errors[case] for case in by_size[35]] for size, errors in by_size.items()}
     candidates = [folder.name for folder in cohorts.patients(run, "validation")]
     patients = sorted(map(str, np.random.default_rng(run.seed).permutation(candidates)[: run.size(30, 1)]))
-    found = run.pieces(f"directions-seed{run.seed}", _directions, patients)
+    found = run.pieces(f"directions-seed{run.seed}", partial(_directions, past_gy), patients)
     at_three = {kind: [patient["explained"][kind][2] for patient in found] for kind in found[0]["explained"]}
     result = {
         "patients": patients,
@@ -154,6 +143,7 @@ def main(run: Run) -> None:
             kind: [_spread([patient["explained"][kind][n] for patient in found]) for n in range(MOST_DIRECTIONS)]
             for kind in at_three
         },
+        "explained_in_dose": _spread([patient["explained_in_dose"] for patient in found]),
         "p_against_held_out": {kind: _p(at_three[kind], at_three["held out"]) for kind in ("global", "random")},
         "contoured": Counter(organ for patient in found for organ in patient["organs"]),
         "leading": [Counter(organ for patient in found for organ in patient["leading"][d]) for d in range(3)],

@@ -12,10 +12,11 @@ import numpy as np
 import pytest
 from conftest import need
 from scipy import stats
+from sklearn.decomposition import PCA
 
-from foredose import Hyperplane
+from foredose import Hyperplane, fit_hyperplane
 from foredose.core.curves import VOLUMES_PCT
-from studies import ensemble_2018, hyperplane_2020
+from studies import ensemble_2018, explained
 from studies.pelvis import pelvis
 
 ROOT = Path(__file__).parents[1]
@@ -54,7 +55,20 @@ def test_the_paired_test_counts_patients_once_however_many_draws_share_them():
 def test_explained_is_a_share_of_distance_and_not_of_variance():
     flat = np.ones(len(VOLUMES_PCT))
     plane = Hyperplane({"A": flat[None], "B": 0 * flat[None]}, np.ones(1), np.zeros((0, 1)))
-    assert hyperplane_2020.explained(plane, {"A": 4 * flat, "B": 3 * flat}) == pytest.approx(1 - 3 / 5)
+    assert explained.explained(plane, {"A": 4 * flat, "B": 3 * flat}) == pytest.approx(1 - 3 / 5)
+
+
+def test_the_hyperplane_of_scores_is_scikit_learns_pca():
+    random = np.random.default_rng(0)
+    delivered = [{name: np.sort(random.uniform(0, 70, len(VOLUMES_PCT))) for name in "AB"} for _ in range(20)]
+    scores = explained.DvhScores(delivered, "AB", VOLUMES_PCT)
+    residuals = [
+        scores.residual(own, {name: gy * random.normal(0, 0.1) for name, gy in own.items()}) for own in delivered
+    ]
+    rows = np.array([np.concatenate(list(residual.values())) for residual in residuals])
+    axes = PCA(2).fit(rows).components_
+    left = np.linalg.norm(rows[0] - rows[0] @ axes.T @ axes) / np.linalg.norm(rows[0])
+    assert explained.explained(fit_hyperplane(residuals, "AB", 2), residuals[0]) == pytest.approx(1 - left)
 
 
 def test_quick_mode_runs_and_resumes(openkbp, tmp_path):
