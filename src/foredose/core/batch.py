@@ -9,9 +9,10 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any, Literal, Protocol, TypeVar
 
 from foredose.core.errors import CaseError, ForedoseError
@@ -71,7 +72,8 @@ def spread(
         results = _in_order(_Parcel.of(job), items, backend.effective_n_jobs(-1), backend=backend)
     elif locally == "processes":
         # No array may be shared by way of a temporary file, because it is patient data.
-        results = _in_order(_Parcel.of(job), items, prefer="processes", max_nbytes=None, initializer=_follow_parent)
+        options = {"max_nbytes": None, "initializer": _follow, "initargs": (os.getpid(),)}
+        results = _in_order(_Parcel.of(job), items, 0, prefer="processes", **options)
     elif locally == "threads" and len(items) > 1:
         results = _in_order(job, items, require="sharedmem")
     else:
@@ -150,15 +152,17 @@ def _opened(parcel: _Parcel) -> Any:
     return job
 
 
-@cache
-def _follow_parent() -> None:
+def _follow(parent_id: int) -> None:
     """In a local worker: leave Ctrl-C to the parent, and do not outlive it if it is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    parent = os.getppid()
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        with suppress(ProcessLookupError):
+            while True:
+                os.kill(parent_id, 0)
+                time.sleep(0.5)
         os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+    # Elsewhere signal 0 is no harmless probe, and a worker goes only when it has been idle for a while.
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
