@@ -116,17 +116,25 @@ def test_a_killed_training_leaves_a_whole_model(small, tmp_path, thorough):
     assert model.read_bytes() == later
 
 
+def as_in_a_terminal():
+    """A job in the background, as the tests may be, would pass on that it ignores Ctrl-C."""
+    os.setsid()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @posix
 @pytest.mark.parametrize("verb", ["import", "train"])
 def test_ctrl_c_stops_quietly(archive, small, tmp_path, verb, thorough):
-    for delay_s in np.linspace(0.1, 2.5, 10) if thorough else [1]:
+    for delay_s in np.linspace(0, 0.6, 5) if thorough else [0.1]:
         (tmp_path / "l.db").unlink(missing_ok=True)
-        model, options = shutil.copy(small.model, tmp_path / "m"), {"start_new_session": True, **PIPED}
+        model, options = shutil.copy(small.model, tmp_path / "m"), {"preexec_fn": as_in_a_terminal, **PIPED}
         if verb == "import":
             process, step = importing(archive[0], tmp_path / "l.db", **options), "Importing"
         else:
             process, step = start("train", "--library", small.library, "--out", model, **options), "Preparing"
         next(line for line in process.stderr if line.startswith(step))
+        while verb == "import" and not (tmp_path / "l.db").exists() and process.poll() is None:
+            time.sleep(0.02)
         time.sleep(delay_s)
         os.killpg(process.pid, signal.SIGINT)
         _, err = process.communicate(timeout=30)
