@@ -56,6 +56,6 @@ def known_tradeoff(result: Result) -> Figure:
         for side, label in enumerate(("left parotid", "right parotid")):
             axes.plot(true_gy[:, side], found_gy[:, side], "os"[side], color=_COLOURS[side], label=label)
         axes.axline((0, 0), slope=1, color=_COLOURS[3], linewidth=1)
-        axes.set(title=method, xlabel="As planned (Gy)", ylabel="Along direction 1 (Gy)")
+        axes.set(title=method, xlabel="As planned (Gy)", ylabel="On the hyperplane (Gy)")
     axes.legend(title="Mean dose, -2 to +2 SD", fontsize=8)
     return figure

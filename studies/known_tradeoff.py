@@ -10,6 +10,7 @@ from studies.cohorts import PAROTIDS
 from studies.runs import Run
 
 METHODS = ("blend", "localized")
+SPARED_GY = 3.0
 SWEEP_SD = np.array([-2.0, -1, 0, 1, 2])
 
 
@@ -38,17 +39,18 @@ def _compared(prediction: Any, sweep: list[dict[str, list[float]]]) -> dict[str,
 
     # The directions are orthogonal, so a direction's share of the true step is its cosine with it.
     cosines = [share(axis * position) for axis in np.eye(len(position))]
-    favouring_left = np.sign(position[0]) * np.eye(len(position))[0]
-    ends = [prediction.at(sd * favouring_left).key_metrics_gy for sd in SWEEP_SD[[0, -1]]]
-    placed = [prediction.project(plan).position @ favouring_left for plan in curves_gy]
+    true_gy = np.subtract(sweep[-1]["means"], sweep[0]["means"])
+    low, high = (prediction.at(sd * position / np.linalg.norm(position)).key_metrics_gy for sd in SWEEP_SD[[0, -1]])
+    # What a physician would do, who does not know the planted direction.
+    goal = {"Parotid_L": prediction.key_metrics_gy["Parotid_L"] - SPARED_GY}
     return {
-        "cosine": cosines[0],
+        "cosines": cosines,
         "in_plane": share(position),
-        "is_first": bool(np.argmax(cosines) == 0),
-        "called_a_tradeoff": prediction.tradeoffs[0].kind == "organs against each other",
-        "true_range_gy": np.subtract(sweep[-1]["means"], sweep[0]["means"]).tolist(),
-        "found_range_gy": [ends[1][name] - ends[0][name] for name in PAROTIDS],
-        "placed_sd_per_true_sd": float(np.polyfit(SWEEP_SD, placed, 1)[0]),
+        "true_range_gy": true_gy.tolist(),
+        "found_range_gy": [high[name] - low[name] for name in PAROTIDS],
+        "placed_sd": float(np.linalg.norm(position)),
+        "true_price_gy": float(-SPARED_GY * true_gy[1] / true_gy[0]),
+        "steered_price_gy": foredose.steer(prediction, goal).steering.changes_gy["Parotid_R"],
     }
 
 

@@ -86,22 +86,23 @@ def known_tradeoff(result: Result) -> str:
         def mean(figure: str) -> Any:
             return np.mean([patient[figure] for patient in patients], axis=0)
 
-        def counted(figure: str) -> str:
-            return f"{sum(patient[figure] for patient in patients)} of {len(patients)}"
-
-        cosines = [patient["cosine"] for patient in patients]
+        nearest = np.bincount([np.argmax(patient["cosines"]) for patient in patients], minlength=3)
         misses_gy = np.abs([np.subtract(p["found_range_gy"], p["true_range_gy"]) for p in patients]).mean()
         return {
-            "Direction 1 is the one nearest the planted tradeoff": counted("is_first"),
-            "It is called a tradeoff between organs": counted("called_a_tradeoff"),
-            "Its cosine with the planted one: mean (least)": f"{np.mean(cosines):.2f} ({min(cosines):.2f})",
-            "The three directions' cosine": f"{mean('in_plane'):.2f}",
-            "From -2 to +2 SD, left and right mean dose as planned, Gy": "{:+.1f}, {:+.1f}".format(
+            "Cosine of the planted tradeoff with the hyperplane: mean (least)": (
+                f"{mean('in_plane'):.2f} ({min(patient['in_plane'] for patient in patients):.2f})"
+            ),
+            "With direction 1": f"{mean('cosines')[0]:.2f}",
+            "Patients in whom direction 1, 2 and 3 is nearest to it": ", ".join(map(str, nearest)),
+            "Left and right mean dose from -2 to +2 SD, as planned, Gy": "{:+.1f}, {:+.1f}".format(
                 *mean("true_range_gy")
             ),
-            "The same along direction 1, Gy": "{:+.1f}, {:+.1f}".format(*mean("found_range_gy")),
+            "The same on the hyperplane, along the tradeoff, Gy": "{:+.1f}, {:+.1f}".format(*mean("found_range_gy")),
             "Mean error of one parotid's range, Gy": f"{misses_gy:.1f}",
-            "A plan that is 1 SD out is placed at, SD": f"{mean('placed_sd_per_true_sd'):.2f}",
+            "A choice of 1 SD is placed at, SD": f"{mean('placed_sd'):.2f}",
+            "The right parotid's price for 3 Gy less on the left: planned, steered, Gy": (
+                f"{mean('true_price_gy'):+.1f}, {mean('steered_price_gy'):+.1f}"
+            ),
         }
 
     columns = {method: column(patients) for method, patients in result.items() if isinstance(patients, list)}

@@ -32,6 +32,8 @@ _LARGE_JOB_BYTES, _MOST_PER_TASK = 1_000_000, 16
 
 # joblib adds this to any error that ends a batch early.
 warnings.filterwarnings("ignore", r"\d+ tasks (which were still being processed|have been successfully executed)")
+# And this whenever it renews a worker that has grown, which loses nothing.
+warnings.filterwarnings("ignore", "A worker stopped while some jobs")
 
 
 def no_progress(step: str, done: int, total: int) -> None:
