@@ -16,7 +16,7 @@ from foredose.models.outcome import Outcome
 from foredose.models.training import TooFewCasesError, Trained, fit_like, train_model
 
 _PEERS = ("ensemble", "localized", "stepwise", "ridge", "elastic-net-0.5", "lasso")
-_MOST_COMPARED_PATIENTS = 300
+_MOST_COMPARED_CASES = 300
 
 
 def cross_validated(trained: Trained, labels: Mapping[int, str]) -> list[Comparison]:
@@ -47,7 +47,7 @@ def peer_methods(
     """The papers' methods, trained on the same cases and folds, and scored on those of the first patients."""
     cohort, methods = model.predictor.cohort, [method for method in _PEERS if method != settings.method]
     # Patients are numbered at random.
-    plans = [cohort.plan(case) for case in np.flatnonzero(cohort.patients < _MOST_COMPARED_PATIENTS)]
+    plans = [cohort.plan(case) for case in np.argsort(cohort.patients, kind="stable")[:_MOST_COMPARED_CASES]]
     peers = {}
     for done, method in enumerate(methods):
         progress("Comparing methods", done, len(methods))
