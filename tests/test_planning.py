@@ -112,7 +112,7 @@ def test_fourteen_plans_of_a_phantom_from_dicom(real_engine, model_path, run, tm
 
 def test_the_plan_ignores_the_reference_dose_and_reuses_its_beams(real_engine, model, monkeypatch):
     (first,) = foredose.plan(model, CASE, **QUICK)
-    monkeypatch.setattr(cache, "calculate_beam", None)
+    monkeypatch.setattr(cache, "calculate_beam", lambda *_: pytest.fail("a beam was calculated again"))
     (second,) = foredose.plan(model, replace(CASE, dose=Image(CASE.dose.grid, 0 * CASE.dose.values)), **QUICK)
     assert np.array_equal(first.fluence, second.fluence)
     assert first.fluence.min() >= 0
